@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from pyfence._cli._progress import Progress
 
-from . import _clock
+from . import _clock, _real
 from ._axioms import MODELS
 from ._errors import Incomplete, Unsupported, Violation
 from ._program import Program
@@ -77,7 +77,7 @@ class _Check:
                 "Python was started with -O or PYTHONOPTIMIZE, which removes every `assert`, so "
                 "a broken protocol could pass; run the check without it"
             )
-        with hooked(), _clock.stopped(), self._line:
+        with hooked(), _clock.stopped(), _real.modelled(scenario) as scenario, self._line:
             program = Program(scenario, self._max_steps, self._tick)
             search = Search(program, self._memory, prune=self._prune, on_outcome=counted)
             self._search = search

@@ -49,6 +49,9 @@ class Change(NamedTuple):
         return self.function(old, *self.arguments)
 
 
+OPAQUE = "opaque"  # the `code` of a word that stands for the state of a lock or a queue
+
+
 class Access(NamedTuple):
     """One access to the bytes `start:end` of a block."""
 

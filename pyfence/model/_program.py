@@ -1,7 +1,7 @@
 """The scenario as the search sees it: a tree for each thread, grown on demand."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from . import _clock
@@ -39,8 +39,10 @@ class Program:
         with Run(self) as run:
             run.set_up(scenario)
         self._initial = [bytes(block.data) for block in run.blocks]
+        self._late: dict[Hashable, int] = {}
+        unnamed = [block for block in run.blocks if not block.name]
         self.block_names = [
-            block.name or ("buf" if len(run.blocks) == 1 else f"buf{block.index}")
+            block.name or ("buf" if len(unnamed) == 1 else f"buf{unnamed.index(block)}")
             for block in run.blocks
         ]
         self.has_end = run.at_end is not None
@@ -63,6 +65,14 @@ class Program:
 
     def initial(self, block: int) -> bytes:
         return bytes(QUEUE_BYTES) if block < 0 else self._initial[block]
+
+    def late_block(self, key: Hashable, size: int, name: str | None) -> int:
+        """The index of a zeroed block that a thread makes. One key is one block in every run."""
+        if key not in self._late:
+            self._late[key] = len(self._initial)
+            self._initial.append(bytes(size))
+            self.block_names.append(name or "new")
+        return self._late[key]
 
     def root(self, thread: int) -> Node:
         if thread not in self._roots:
@@ -89,7 +99,8 @@ class Program:
 
     def _set_up(self, run: Run) -> None:
         run.set_up(self._scenario)
-        same = [block.data for block in run.blocks] == self._initial
+        made = self._initial[: len(self._initial) - len(self._late)]
+        same = [block.data for block in run.blocks] == made
         if not same or len(run.threads) != len(self.names):
             run.refuse(NOT_REPEATABLE)
 
@@ -121,8 +132,8 @@ class Program:
                     run.refusal = run.refusal or NOT_REPEATABLE
                     raise Stop
                 results.append(end.value)
-            for block, data in zip(run.blocks, final, strict=True):
-                block.data = data
+            for block in run.blocks:
+                block.data = final[block.index]
             assert run.at_end is not None
             try:
                 return Returned(self.detach(run.at_end(tuple(results))))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from ._errors import Fix
 from ._graph import Event, Graph
-from ._ops import FENCE, LOAD, ORDERS, STORE, Access, word_of
+from ._ops import FENCE, LOAD, OPAQUE, ORDERS, STORE, Access, word_of
 from ._program import Program
 from ._search import Failure
 from ._source import Stack, is_user_file, shown, span_at
@@ -217,6 +217,9 @@ class Report:
         name = self._name(access.block, first.cells[0].start, group[-1].cells[-1].end)
         if access.block < 0:
             return f"{access.verb} {name}"
+        if access.code == OPAQUE:
+            fails = ", fails" * (access.kind != LOAD and not first.writes)
+            return f"{access.verb} {self._program.block_names[access.block]}{fails}"
         read = _value(b"".join(event.value for event in group), access.code)
         written = _value(b"".join(w.data for event in group for w in event.writes), access.code)
         if access.kind == STORE:
@@ -233,10 +236,13 @@ class Report:
         access = waiting.reads[-1][0]
         if access.block < 0 and access.kind == LOAD:
             return _Row(thread, "sleep for ever: no wake-up comes", _place(node.stack))
+        if access.code == OPAQUE:
+            name = self._program.block_names[access.block]
+            return _Row(thread, f"wait for ever: {access.verb} {name}", _place(node.stack))
         seen = {
             self._name(each.block, each.start, each.end): _value(value, each.code)
             for each, value in waiting.reads
-            if each.block >= 0
+            if each.block >= 0 and each.code != OPAQUE
         }
         note = ", ".join(f"{name} stays {value}" for name, value in seen.items())
         return _Row(thread, "wait for ever", _place(node.stack), notes=[note])

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STDLIB = sysconfig.get_path("stdlib") + os.sep
+_TOOLS = (f"{os.sep}_pytest{os.sep}", f"-packages{os.sep}numpy{os.sep}")
 _RESUMABLE = 0x20 | 0x80 | 0x200  # the flags of generators and coroutines
 
 # The user's frames at an access, outermost first: code and instruction offset.
@@ -24,8 +25,8 @@ def is_installed(file: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def is_user_file(file: str) -> bool:
-    """Whether `file` belongs neither to pyfence, nor to pytest, nor to the standard library."""
-    if file.startswith((_OURS, "<frozen ")) or f"{os.sep}_pytest{os.sep}" in file:
+    """Whether `file` belongs neither to pyfence, pytest or numpy, nor to the standard library."""
+    if file.startswith((_OURS, "<frozen ")) or any(folder in file for folder in _TOOLS):
         return False
     return is_installed(file) or not file.startswith(_STDLIB)
 
