@@ -35,7 +35,6 @@ add_library(pyfence::pyfence ALIAS pyfence)
 set_target_properties(pyfence PROPERTIES
   C_STANDARD 99
   POSITION_INDEPENDENT_CODE ON
-  WINDOWS_EXPORT_ALL_SYMBOLS ON
   VERSION "${PROJECT_VERSION}"
   SOVERSION "${PROJECT_VERSION_MAJOR}")
 target_link_libraries(pyfence PUBLIC pyfence::fences PRIVATE Threads::Threads)
@@ -45,6 +44,10 @@ if(WIN32)
   set(system_libraries -lsynchronization)
 else()
   set(system_libraries -pthread)
+endif()
+
+if(BUILD_SHARED_LIBS)
+  include(cmake/exports.cmake)
 endif()
 
 # Without a build type nothing is optimised, which nobody wants of an installed copy.
