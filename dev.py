@@ -59,7 +59,7 @@ def setup(*extras: str) -> None:
         needs = settings["project"]["optional-dependencies"][extra]
         once(f"{extra} tools", [project], *PIP, *needs)
     build = [project, ROOT / "setup.py", *(ROOT / "pyfence/_c").glob("*.py")]
-    build += c_files("src", "pyfence/_c")
+    build += [*c_files("src", "pyfence/_c"), *(ROOT / "cmake/wheel").iterdir()]
     if not any(path.suffix in {".so", ".pyd"} for path in (ROOT / "pyfence").iterdir()):
         (VENV / "pyfence.stamp").unlink(missing_ok=True)
     once("pyfence", build, *PIP, "--no-build-isolation", "--editable", str(ROOT))

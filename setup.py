@@ -80,7 +80,7 @@ class BuildExtensions(build_ext):
         """Also puts what `pyfence config` points at into the package."""
         super().run()
         package = Path("pyfence") if self.inplace else Path(self.build_lib, "pyfence")
-        for stale in ("include", "libs"):
+        for stale in ("cmake", "include", "libs"):
             shutil.rmtree(package / stale, ignore_errors=True)
         for header in files("*.h", "src") + files("*.cuh", "src/cuda"):
             target = package / "include" / "pyfence" / header.relative_to("src")
@@ -88,6 +88,12 @@ class BuildExtensions(build_ext):
             shutil.copyfile(header, target)
         (package / "libs").mkdir()
         self.compiler.create_static_lib(self.library_objects, "pyfence", str(package / "libs"))
+        (package / "cmake").mkdir()
+        for template in files("*.cmake", "cmake/wheel"):
+            text = template.read_text(encoding="utf-8")
+            text = text.replace("@version@", self.distribution.get_version())
+            text = text.replace("@library@", self.compiler.library_filename("pyfence"))
+            (package / "cmake" / template.name).write_text(text, encoding="utf-8")
 
 
 extensions = [extension("pyfence._cffi", "src/selftest", "pyfence/_c")]

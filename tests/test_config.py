@@ -33,3 +33,10 @@ def test_the_flags_build_a_program(capsys, tmp_path):
     )
     command = f"cc main.c {config(capsys)} -o main && ./main"
     subprocess.run(command, shell=True, cwd=tmp_path, check=True)
+
+
+def test_cmakedir_holds_the_package_and_follows_the_flags_on_a_line_of_its_own(capsys):
+    folder = config(capsys, "--cmakedir")
+    assert os.path.isfile(os.path.join(folder, "pyfence-config.cmake"))
+    assert json.loads(config(capsys, "--cmakedir", "--json")) == {"cmakedir": folder}
+    assert config(capsys, "--cmakedir", "--libs").splitlines() == [config(capsys, "--libs"), folder]
