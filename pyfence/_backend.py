@@ -25,10 +25,19 @@ if "t" in getattr(sys, "abiflags", ""):
             "it with this interpreter's pip, and start Python from outside that directory"
         )
 
+REFCOUNTED = sys.implementation.name == "cpython"
+
 try:
+    if REFCOUNTED:
+        # On either backend, and first: it refuses a second interpreter before that reaches cffi.
+        from ._direct import Package
+
+    # _cffi imports this from C, where PyInstaller and its like do not look.
+    import _cffi_backend  # noqa: F401
+
     from ._cffi import ffi, lib
 except ModuleNotFoundError as error:
-    if error.name != f"{__package__}._cffi":
+    if error.name not in (f"{__package__}._cffi", f"{__package__}._direct"):
         raise
     raise ImportError(
         f"pyfence's C extension is not built in {os.path.dirname(__file__)}. In a checkout, run "
@@ -38,7 +47,6 @@ except ModuleNotFoundError as error:
 
 __all__ = ["NAME", "REFCOUNTED", "Base", "accelerate", "decline_all", "fast", "ffi", "lib"]
 
-REFCOUNTED = sys.implementation.name == "cpython"
 NAME = os.environ.get("PYFENCE_BACKEND", "").strip().lower() or ("direct" if REFCOUNTED else "cffi")
 if NAME not in ("direct", "cffi"):
     raise ImportError(f"PYFENCE_BACKEND is {NAME!r}; set it to 'direct' or 'cffi', or unset it")
@@ -48,7 +56,7 @@ if TYPE_CHECKING or NAME == "direct":
     from ._direct import Base
 
     _direct.configure(tuple(Order), RECHECK_NS)
-    sys.modules["pyfence"].__class__ = _direct.Package
+    sys.modules["pyfence"].__class__ = Package
 else:
 
     class Base:

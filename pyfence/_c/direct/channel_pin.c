@@ -19,11 +19,12 @@ static int get_buffer(PyObject *self, Py_buffer *view, int flags)
 static void dealloc(PyObject *self)
 {
     Pin *it = (Pin *)self;
+    PyTypeObject *its_type = Py_TYPE(self);
 
     pyfence_channel_unpin(it->channel, &it->pin, NULL);
     Py_DECREF(it->keeper);
     PyObject_Free(self);
-    Py_DECREF(type);
+    Py_DECREF(its_type);
 }
 
 static PyType_Slot slots[] = {

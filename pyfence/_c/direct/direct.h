@@ -54,6 +54,7 @@ extern struct Known {
     PyObject *orders[PYFENCE_SEQ_CST + 1];
     PyObject *order, *timeout, *op, *set, *add, *count, *obj, *base, *numpy;
     const PyGetSetDef *view_obj; /* memoryview.obj without a look-up, or NULL */
+    uint64_t loads[2]; /* the functions that unpickle small and large messages, once used */
     int64_t recheck_ns;
     uint32_t hooked; /* while the model checker runs, every call is declined */
 } known;

@@ -109,31 +109,58 @@ static PyMethodDef functions[] = {
     {NULL, NULL, 0, NULL},
 };
 
+/* This module and cffi both keep Python objects in C globals, so they can serve one interpreter in
+ * a process: the first that asks. One with a GIL of its own is refused before it gets here. */
+static bool claim_process(void)
+{
+    static int64_t owner = -1;
+    int64_t seen = -1, caller = PyInterpreterState_GetID(PyInterpreterState_Get());
+
+    if (pyfence_atomic_i64_compare_exchange(&owner, &seen, caller, PYFENCE_RELAXED) ||
+        seen == caller)
+        return true;
+    PyErr_Format(PyExc_ImportError,
+                 "pyfence serves one interpreter in a process, and interpreter %lld imported it "
+                 "first; use it there alone, or start another process (under mod_wsgi, set "
+                 "WSGIApplicationGroup %%{GLOBAL})",
+                 (long long)seen);
+    return false;
+}
+
+static int execute(PyObject *module)
+{
+    PyObject *package;
+    bool failed;
+
+    if (!claim_process() || !intern_names() || !make_pin_type() || !set_up_fifo_views())
+        return -1;
+    memset(known.loads, 0, sizeof known.loads); /* from before a Py_Finalize() */
+    known.view_obj = getter_of(&PyMemoryView_Type, "obj");
+    base = PyType_FromSpec(&handle_spec);
+    package = base ? PyType_FromSpecWithBases(&package_spec, (PyObject *)&PyModule_Type) : NULL;
+    failed = !package || PyModule_AddObjectRef(module, "Base", base) < 0 ||
+             PyModule_AddObjectRef(module, "Package", package) < 0;
+    Py_XDECREF(package);
+    return failed ? -1 : 0;
+}
+
+/* With multi-phase initialisation, execute() runs in every interpreter that imports the module. */
+static PyModuleDef_Slot slots[] = {
+    {Py_mod_exec, (void *)(uintptr_t)execute},
+#ifdef Py_GIL_DISABLED
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+    {0, NULL},
+};
+
 static PyModuleDef definition = {
     .m_base = PyModuleDef_HEAD_INIT,
     .m_name = "pyfence._direct",
-    .m_size = -1,
     .m_methods = functions,
+    .m_slots = slots,
 };
 
 PyMODINIT_FUNC PyInit__direct(void)
 {
-    PyObject *module = intern_names() && make_pin_type() && set_up_fifo_views()
-                           ? PyModule_Create(&definition)
-                           : NULL,
-             *package;
-
-    if (!module)
-        return NULL;
-    known.view_obj = getter_of(&PyMemoryView_Type, "obj");
-#ifdef Py_GIL_DISABLED
-    PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
-#endif
-    base = PyType_FromSpec(&handle_spec);
-    package = base ? PyType_FromSpecWithBases(&package_spec, (PyObject *)&PyModule_Type) : NULL;
-    if (!package || PyModule_AddObjectRef(module, "Base", base) < 0 ||
-        PyModule_AddObjectRef(module, "Package", package) < 0)
-        Py_CLEAR(module);
-    Py_XDECREF(package);
-    return module;
+    return PyModuleDef_Init(&definition);
 }

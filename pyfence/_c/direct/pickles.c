@@ -326,9 +326,9 @@ static PyObject *unpickle_small(const unsigned char *data, size_t size)
 
 PyObject *unpickle_bytes(PyObject *bytes, uint64_t size)
 {
-    static uint64_t kept[2]; /* the two functions, for good */
     bool large = size >= PYFENCE_WORTH_HUGE_PAGES;
-    PyObject *loads = (PyObject *)(uintptr_t)pyfence_atomic_u64_load(&kept[large], PYFENCE_ACQUIRE);
+    uint64_t *kept = &known.loads[large];
+    PyObject *loads = (PyObject *)(uintptr_t)pyfence_atomic_u64_load(kept, PYFENCE_ACQUIRE);
 
     if (!loads) {
         PyObject *module = PyImport_ImportModule(large ? "pyfence._channels.pickling" : "pickle");
@@ -337,7 +337,7 @@ PyObject *unpickle_bytes(PyObject *bytes, uint64_t size)
         Py_XDECREF(module);
         if (!loads)
             return NULL;
-        pyfence_atomic_u64_store(&kept[large], (uintptr_t)loads, PYFENCE_RELEASE);
+        pyfence_atomic_u64_store(kept, (uintptr_t)loads, PYFENCE_RELEASE);
     }
     return PyObject_CallFunctionObjArgs(loads, bytes, NULL);
 }
