@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, Self
 
-    from typing_extensions import Buffer
+    from ._types import Buffer, Integer
 
 
 class AtomicArray(Words["Any"]):
@@ -50,7 +50,7 @@ class AtomicArray(Words["Any"]):
     def __len__(self) -> int:
         return self._length
 
-    def _at(self, index: int) -> int:
+    def _at(self, index: Integer) -> int:
         index = whole_number(index, "index")
         if not -self._length <= index < self._length:
             raise IndexError(f"index {index} is out of range for {self._length} items")
@@ -67,20 +67,20 @@ class AtomicArray(Words["Any"]):
     def _reopen(self) -> tuple[Callable[..., Self], tuple[Any, ...]]:
         return type(self)._within, (self._scalar.name, self._length)
 
-    def load(self, index: int, order: Order = SEQ_CST) -> Any:
+    def load(self, index: Integer, order: Order = SEQ_CST) -> Any:
         """Return the value. `order` is RELAXED, ACQUIRE or SEQ_CST."""
         return self._load(self._at(index), order)
 
-    def store(self, index: int, value: Any, order: Order = SEQ_CST) -> None:
+    def store(self, index: Integer, value: Any, order: Order = SEQ_CST) -> None:
         """Set the value. `order` is RELAXED, RELEASE or SEQ_CST."""
         self._update(self._at(index), "store", value, order)
 
-    def exchange(self, index: int, value: Any, order: Order = SEQ_CST) -> Any:
+    def exchange(self, index: Integer, value: Any, order: Order = SEQ_CST) -> Any:
         """Set the value. Returns the old one."""
         return self._update(self._at(index), "exchange", value, order)
 
     def compare_exchange(
-        self, index: int, expected: Any, desired: Any, order: Order = SEQ_CST
+        self, index: Integer, expected: Any, desired: Any, order: Order = SEQ_CST
     ) -> tuple[bool, Any]:
         """Store `desired` if the value is `expected`. Returns (whether it did, the value seen).
 
@@ -89,36 +89,36 @@ class AtomicArray(Words["Any"]):
         """
         return self._swap(self._at(index), expected, desired, order)
 
-    def fetch_add(self, index: int, value: Any, order: Order = SEQ_CST) -> Any:
+    def fetch_add(self, index: Integer, value: Any, order: Order = SEQ_CST) -> Any:
         """Add `value`; integers wrap. Returns the old value."""
         return self._update(self._at(index), "fetch_add", value, order)
 
-    def fetch_sub(self, index: int, value: Any, order: Order = SEQ_CST) -> Any:
+    def fetch_sub(self, index: Integer, value: Any, order: Order = SEQ_CST) -> Any:
         """Subtract `value`; integers wrap. Returns the old value."""
         return self._update(self._at(index), "fetch_sub", value, order)
 
-    def fetch_and(self, index: int, value: Any, order: Order = SEQ_CST) -> Any:
+    def fetch_and(self, index: Integer, value: Any, order: Order = SEQ_CST) -> Any:
         """Keep the bits that are set in `value`. Returns the old value."""
         return self._update(self._at(index), "fetch_and", value, order)
 
-    def fetch_or(self, index: int, value: Any, order: Order = SEQ_CST) -> Any:
+    def fetch_or(self, index: Integer, value: Any, order: Order = SEQ_CST) -> Any:
         """Set the bits that are set in `value`. Returns the old value."""
         return self._update(self._at(index), "fetch_or", value, order)
 
-    def fetch_xor(self, index: int, value: Any, order: Order = SEQ_CST) -> Any:
+    def fetch_xor(self, index: Integer, value: Any, order: Order = SEQ_CST) -> Any:
         """Flip the bits that are set in `value`. Returns the old value."""
         return self._update(self._at(index), "fetch_xor", value, order)
 
-    def fetch_min(self, index: int, value: Any, order: Order = SEQ_CST) -> Any:
+    def fetch_min(self, index: Integer, value: Any, order: Order = SEQ_CST) -> Any:
         """Keep the smaller of the two; a NaN loses to a number. Returns the old value."""
         return self._update(self._at(index), "fetch_min", value, order)
 
-    def fetch_max(self, index: int, value: Any, order: Order = SEQ_CST) -> Any:
+    def fetch_max(self, index: Integer, value: Any, order: Order = SEQ_CST) -> Any:
         """Keep the larger of the two; a NaN loses to a number. Returns the old value."""
         return self._update(self._at(index), "fetch_max", value, order)
 
     def wait(
-        self, index: int, old: Any, timeout: float | None = None, order: Order = SEQ_CST
+        self, index: Integer, old: Any, timeout: float | None = None, order: Order = SEQ_CST
     ) -> Any:
         """Sleep until the value is not `old`, and return the first other value seen.
 
@@ -127,11 +127,11 @@ class AtomicArray(Words["Any"]):
         """
         return self._await(self._at(index), old, timeout, order)
 
-    def notify_one(self, index: int) -> None:
+    def notify_one(self, index: Integer) -> None:
         """Wake one of those in wait() on this word."""
         self._notify(self._at(index), "notify_one")
 
-    def notify_all(self, index: int) -> None:
+    def notify_all(self, index: Integer) -> None:
         """Wake all of those in wait() on this word."""
         self._notify(self._at(index), "notify_all")
 

@@ -15,23 +15,26 @@ from ._words import HOT, Words
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any, ClassVar, Self, TypeVar
+    from typing import Any, ClassVar, Generic, Self, TypeVar
 
-    from typing_extensions import Buffer
+    from ._types import Buffer, Integer, Real
 
-    T = TypeVar("T", bound=float)
+    T = TypeVar("T", bound=float)  # what a load gives
+    V = TypeVar("V", bound=Real)  # what a store takes
 else:
-    T = None
+    from ._words import Generic
+
+    T = V = None
 
 
-class Atomic(Words[T], Word):
+class Atomic(Words[T], Word, Generic[T, V]):
     """The methods of AtomicU64 and its kin."""
 
     __slots__ = ()
 
     _type: ClassVar[Scalar]
 
-    def __init__(self, value: T | int = 0) -> None:
+    def __init__(self, value: V | int = 0) -> None:
         self._cover(Memory.allocate(self._type.size), self._type, 1)
         # Not a store(): the model checker refuses those on memory that it cannot follow.
         self._lease.state[0] = self._type.operand(value)  # type: ignore[union-attr]
@@ -42,19 +45,19 @@ class Atomic(Words[T], Word):
         return cls._type.size
 
     @classmethod
-    def from_buffer(cls, buffer: Buffer, offset: int = 0) -> Self:
+    def from_buffer(cls, buffer: Buffer, offset: Integer = 0) -> Self:
         """The word at `offset` bytes into a contiguous buffer, whose value it keeps.
 
         The buffer stays alive and cannot be resized until close(). A read-only one can only load.
         """
         if isinstance(buffer, StandIn):
-            stand_in: Self = buffer._open(cls, "from_buffer", offset)
+            stand_in: Self = buffer._open(cls, "from_buffer", whole_number(offset, "offset"))
             return stand_in
         size = cls._type.size
         return cls._on(Memory.place(buffer, offset, size, size, cls.__name__, write=False))
 
     @classmethod
-    def from_address(cls, address: int, owner: object) -> Self:
+    def from_address(cls, address: Integer, owner: object) -> Self:
         """The word at a raw address, such as pinned memory. `owner` is kept alive until close().
 
         Nothing can check that the address is mapped: a wrong one crashes the process.
@@ -85,15 +88,15 @@ class Atomic(Words[T], Word):
         """Return the value. `order` is RELAXED, ACQUIRE or SEQ_CST."""
         return self._load(0, order)
 
-    def store(self, value: T, order: Order = SEQ_CST) -> None:
+    def store(self, value: V, order: Order = SEQ_CST) -> None:
         """Set the value. `order` is RELAXED, RELEASE or SEQ_CST."""
         self._update(0, "store", value, order)
 
-    def exchange(self, value: T, order: Order = SEQ_CST) -> T:
+    def exchange(self, value: V, order: Order = SEQ_CST) -> T:
         """Set the value. Returns the old one."""
         return self._update(0, "exchange", value, order)
 
-    def compare_exchange(self, expected: T, desired: T, order: Order = SEQ_CST) -> tuple[bool, T]:
+    def compare_exchange(self, expected: V, desired: V, order: Order = SEQ_CST) -> tuple[bool, T]:
         """Store `desired` if the value is `expected`. Returns (whether it did, the value seen).
 
         It never fails spuriously. Floats compare by their bits. A failure is a load, with the
@@ -101,35 +104,35 @@ class Atomic(Words[T], Word):
         """
         return self._swap(0, expected, desired, order)
 
-    def fetch_add(self, value: T, order: Order = SEQ_CST) -> T:
+    def fetch_add(self, value: V, order: Order = SEQ_CST) -> T:
         """Add `value`; integers wrap. Returns the old value."""
         return self._update(0, "fetch_add", value, order)
 
-    def fetch_sub(self, value: T, order: Order = SEQ_CST) -> T:
+    def fetch_sub(self, value: V, order: Order = SEQ_CST) -> T:
         """Subtract `value`; integers wrap. Returns the old value."""
         return self._update(0, "fetch_sub", value, order)
 
-    def fetch_and(self, value: T, order: Order = SEQ_CST) -> T:
+    def fetch_and(self, value: V, order: Order = SEQ_CST) -> T:
         """Keep the bits that are set in `value`. Returns the old value."""
         return self._update(0, "fetch_and", value, order)
 
-    def fetch_or(self, value: T, order: Order = SEQ_CST) -> T:
+    def fetch_or(self, value: V, order: Order = SEQ_CST) -> T:
         """Set the bits that are set in `value`. Returns the old value."""
         return self._update(0, "fetch_or", value, order)
 
-    def fetch_xor(self, value: T, order: Order = SEQ_CST) -> T:
+    def fetch_xor(self, value: V, order: Order = SEQ_CST) -> T:
         """Flip the bits that are set in `value`. Returns the old value."""
         return self._update(0, "fetch_xor", value, order)
 
-    def fetch_min(self, value: T, order: Order = SEQ_CST) -> T:
+    def fetch_min(self, value: V, order: Order = SEQ_CST) -> T:
         """Keep the smaller of the two; a NaN loses to a number. Returns the old value."""
         return self._update(0, "fetch_min", value, order)
 
-    def fetch_max(self, value: T, order: Order = SEQ_CST) -> T:
+    def fetch_max(self, value: V, order: Order = SEQ_CST) -> T:
         """Keep the larger of the two; a NaN loses to a number. Returns the old value."""
         return self._update(0, "fetch_max", value, order)
 
-    def wait(self, old: T, timeout: float | None = None, order: Order = SEQ_CST) -> T:
+    def wait(self, old: V, timeout: float | None = None, order: Order = SEQ_CST) -> T:
         """Sleep until the value is not `old`, and return the first other value seen.
 
         Whoever changes it calls notify_one() or notify_all(), from any process. For 32-bit and
@@ -146,70 +149,70 @@ class Atomic(Words[T], Word):
         self._notify(0, "notify_all")
 
 
-class AtomicU8(Atomic[int]):
+class AtomicU8(Atomic[int, "Integer"]):
     """An atomic 8-bit unsigned integer, on its own storage or, by from_buffer(), in yours."""
 
     __slots__ = ()
     _type = SCALARS["u8"]
 
 
-class AtomicU16(Atomic[int]):
+class AtomicU16(Atomic[int, "Integer"]):
     """An atomic 16-bit unsigned integer, on its own storage or, by from_buffer(), in yours."""
 
     __slots__ = ()
     _type = SCALARS["u16"]
 
 
-class AtomicU32(Atomic[int]):
+class AtomicU32(Atomic[int, "Integer"]):
     """An atomic 32-bit unsigned integer, on its own storage or, by from_buffer(), in yours."""
 
     __slots__ = ()
     _type = SCALARS["u32"]
 
 
-class AtomicU64(Atomic[int]):
+class AtomicU64(Atomic[int, "Integer"]):
     """An atomic 64-bit unsigned integer, on its own storage or, by from_buffer(), in yours."""
 
     __slots__ = ()
     _type = SCALARS["u64"]
 
 
-class AtomicI8(Atomic[int]):
+class AtomicI8(Atomic[int, "Integer"]):
     """An atomic 8-bit signed integer, on its own storage or, by from_buffer(), in yours."""
 
     __slots__ = ()
     _type = SCALARS["i8"]
 
 
-class AtomicI16(Atomic[int]):
+class AtomicI16(Atomic[int, "Integer"]):
     """An atomic 16-bit signed integer, on its own storage or, by from_buffer(), in yours."""
 
     __slots__ = ()
     _type = SCALARS["i16"]
 
 
-class AtomicI32(Atomic[int]):
+class AtomicI32(Atomic[int, "Integer"]):
     """An atomic 32-bit signed integer, on its own storage or, by from_buffer(), in yours."""
 
     __slots__ = ()
     _type = SCALARS["i32"]
 
 
-class AtomicI64(Atomic[int]):
+class AtomicI64(Atomic[int, "Integer"]):
     """An atomic 64-bit signed integer, on its own storage or, by from_buffer(), in yours."""
 
     __slots__ = ()
     _type = SCALARS["i64"]
 
 
-class AtomicF32(Atomic[float]):
+class AtomicF32(Atomic[float, "Real"]):
     """An atomic 32-bit float, on its own storage or, by from_buffer(), in yours."""
 
     __slots__ = ()
     _type = SCALARS["f32"]
 
 
-class AtomicF64(Atomic[float]):
+class AtomicF64(Atomic[float, "Real"]):
     """An atomic 64-bit float, on its own storage or, by from_buffer(), in yours."""
 
     __slots__ = ()

@@ -17,7 +17,7 @@ from ._signal import Op, Signal, checked_update
 from ._timeout import RECHECK_NS, Deadline
 
 if TYPE_CHECKING:
-    from typing_extensions import Buffer
+    from ._types import Buffer, Integer
 
 _OK, _TIMEOUT = lib.PYFENCE_OK, lib.PYFENCE_TIMEOUT
 _CLOSED = "this CopyEngine is closed; make a new one"
@@ -97,7 +97,7 @@ class CopyEngine:
         dest: Buffer,
         src: Buffer,
         signal: Signal,
-        value: int,
+        value: Integer,
         op: Op = "set",
         *,
         timeout: float | None = None,
@@ -145,7 +145,7 @@ class CopyEngine:
         lib.pyfence_copy_engine_commit_group(self._state())
         self._thread.reap()
 
-    def wait_group(self, n: int, timeout: float | None = None) -> None:
+    def wait_group(self, n: Integer, timeout: float | None = None) -> None:
         """Wait until at most the `n` newest groups are unfinished.
 
         Copies that have not been committed are in no group, and are not waited for.

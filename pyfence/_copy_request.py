@@ -8,9 +8,8 @@ from ._backend import REFCOUNTED, ffi, lib
 from ._memory import foundations_of, release_all, view_of
 
 if TYPE_CHECKING:
-    from typing_extensions import Buffer
-
     from ._handle import Handle
+    from ._types import Buffer
 
 UNSUBMITTED = (1 << 64) - 1
 

@@ -20,7 +20,7 @@ from ._memory import Memory, count_of, snapshot, whole_number
 from ._timeout import HANDED_ON_S, Deadline
 
 if TYPE_CHECKING:
-    from typing_extensions import Buffer
+    from ._types import Buffer, Integer
 
 _OK, _TIMEOUT = lib.PYFENCE_OK, lib.PYFENCE_TIMEOUT
 _MAX_CAPACITY = 1 << 48
@@ -77,12 +77,12 @@ class Fifo(Layout):
     __module__ = "pyfence"
     __slots__ = ("_capacity", "_max_message")
 
-    def __init__(self, capacity: int = 1 << 20, *, sleep: bool = True) -> None:
+    def __init__(self, capacity: Integer = 1 << 20, *, sleep: bool = True) -> None:
         nbytes = self.nbytes(capacity)
         self._create(Memory.allocate(nbytes), nbytes, sleep)
 
     @staticmethod
-    def nbytes(capacity: int) -> int:
+    def nbytes(capacity: Integer) -> int:
         """The room in a buffer that a Fifo of this capacity needs."""
         capacity = whole_number(capacity, "capacity")
         least = lib.PYFENCE_FIFO_MIN_CAPACITY
@@ -92,14 +92,21 @@ class Fifo(Layout):
 
     @classmethod
     def create(
-        cls, buffer: Buffer, offset: int = 0, *, capacity: int | None = None, sleep: bool = True
+        cls,
+        buffer: Buffer,
+        offset: Integer = 0,
+        *,
+        capacity: Integer | None = None,
+        sleep: bool = True,
     ) -> Self:
         """Make an empty Fifo at `offset` in a buffer; by default it takes all that follows.
 
         With sleep=False waiters poll, which saves each call its wake-up fence.
         """
         if isinstance(buffer, StandIn):
-            stand_in: Self = buffer._open(cls, "create", offset, capacity=capacity, sleep=sleep)
+            stand_in: Self = buffer._open(
+                cls, "create", whole_number(offset, "offset"), capacity=capacity, sleep=sleep
+            )
             return stand_in
         least = cls._least_nbytes() if capacity is None else cls.nbytes(capacity)
 
@@ -241,7 +248,7 @@ class Fifo(Layout):
         return self._problem(status)
 
     def reserve(
-        self, nbytes: int, timeout: float | None = None
+        self, nbytes: Integer, timeout: float | None = None
     ) -> AbstractContextManager[memoryview]:
         """A `with` block that gives a view of `nbytes` in the ring, to write a message in place.
 
@@ -261,7 +268,7 @@ class Fifo(Layout):
         if status:
             raise self._put_problem(status)
 
-    def trim(self, nbytes: int) -> None:
+    def trim(self, nbytes: Integer) -> None:
         """Inside a reserve() block: send only the first `nbytes`."""
         size, most = count_of(nbytes, "nbytes"), ffi.new("uint64_t *")
         status = self._call(lib._pyfence_guarded_trim, get_ident(), min(size, 1 << 63), most)
@@ -282,7 +289,7 @@ class Fifo(Layout):
         messages = self._receive(1, None)
         return messages[0] if messages else None
 
-    def get_many(self, limit: int, timeout: float | None = None) -> list[bytes]:
+    def get_many(self, limit: Integer, timeout: float | None = None) -> list[bytes]:
         """Return from 1 to `limit` messages. It waits for the first one only."""
         limit = count_of(limit, "limit", 1)
         return self._receive(min(limit, _MAX_CAPACITY), Deadline(timeout))

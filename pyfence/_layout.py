@@ -9,11 +9,11 @@ from ._backend import ffi, lib
 from ._errors import LayoutError
 from ._handle import Handle
 from ._hook import StandIn
-from ._memory import Memory
+from ._memory import Memory, whole_number
 from ._timeout import Deadline
 
 if TYPE_CHECKING:
-    from typing_extensions import Buffer
+    from ._types import Buffer, Integer
 
 _PROBLEMS = {
     lib.PYFENCE_FOREIGN: "the buffer holds no {0} at this offset; check the offset, and call "
@@ -51,7 +51,9 @@ class Layout(Handle):
         raise NotImplementedError
 
     @classmethod
-    def _place(cls, buffer: Buffer, offset: int, nbytes: int, verb: Callable[..., None]) -> Self:
+    def _place(
+        cls, buffer: Buffer, offset: Integer, nbytes: int, verb: Callable[..., None]
+    ) -> Self:
         """A new handle, on which `verb` is called with the memory."""
         self = cls.__new__(cls)
         memory = Memory.place(buffer, offset, nbytes, 8, cls.__name__)
@@ -64,13 +66,15 @@ class Layout(Handle):
         return self
 
     @classmethod
-    def attach(cls, buffer: Buffer, offset: int = 0, *, timeout: float | None = 0) -> Self:
+    def attach(cls, buffer: Buffer, offset: Integer = 0, *, timeout: float | None = 0) -> Self:
         """Open what create() made at `offset`, in this process or another.
 
         It waits up to `timeout` seconds for the creator to finish, and then raises LayoutError.
         """
         if isinstance(buffer, StandIn):
-            stand_in: Self = buffer._open(cls, "attach", offset, timeout=timeout)
+            stand_in: Self = buffer._open(
+                cls, "attach", whole_number(offset, "offset"), timeout=timeout
+            )
             return stand_in
         deadline = Deadline(timeout)
 

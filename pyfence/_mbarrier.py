@@ -12,21 +12,21 @@ from ._memory import Memory, in_range, whole_number
 from ._timeout import Deadline
 
 if TYPE_CHECKING:
-    from typing_extensions import Buffer
+    from ._types import Buffer, Integer
 
 _MAX_TX = (1 << lib.PYFENCE_MBARRIER_TX_BITS) - 1
 _NO_TOKEN = 2
 
 
-def _count(count: int) -> int:
+def _count(count: Integer) -> int:
     return in_range(count, "count", 1, lib.PYFENCE_MBARRIER_MAX_COUNT)
 
 
-def _bytes(nbytes: int) -> int:
+def _bytes(nbytes: Integer) -> int:
     return in_range(nbytes, "nbytes", 0, _MAX_TX)
 
 
-def _token(token: int) -> int:
+def _token(token: Integer) -> int:
     if whole_number(token, "token") not in (0, 1):
         raise ValueError(f"{token} is not a token; pass what arrive() returned")
     return whole_number(token, "token")
@@ -43,7 +43,7 @@ class MBarrier(Layout):
     __module__ = "pyfence"
     __slots__ = ()
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: Integer) -> None:
         self._create(Memory.allocate(self.nbytes()), _count(count))
 
     @staticmethod
@@ -52,11 +52,13 @@ class MBarrier(Layout):
         return int(lib.PYFENCE_MBARRIER_NBYTES)
 
     @classmethod
-    def create(cls, buffer: Buffer, offset: int = 0, *, count: int) -> Self:
+    def create(cls, buffer: Buffer, offset: Integer = 0, *, count: Integer) -> Self:
         """Make a barrier at `offset` in a buffer, that expects `count` arrivals in each phase."""
         count = _count(count)
         if isinstance(buffer, StandIn):
-            stand_in: Self = buffer._open(cls, "create", offset, count=count)
+            stand_in: Self = buffer._open(
+                cls, "create", whole_number(offset, "offset"), count=count
+            )
             return stand_in
         return cls._place(buffer, offset, cls.nbytes(), lambda new, at: new._create(at, count))
 
@@ -89,27 +91,27 @@ class MBarrier(Layout):
         self._check(self._call(function, amount, token))
         return int(token[0])
 
-    def arrive(self, count: int = 1) -> int:
+    def arrive(self, count: Integer = 1) -> int:
         """Arrive `count` times without waiting. Returns a token for wait()."""
         return self._arrive(lib.pyfence_mbarrier_arrive, _count(count))
 
-    def arrive_drop(self, count: int = 1) -> int:
+    def arrive_drop(self, count: Integer = 1) -> int:
         """Arrive, and leave: later phases expect `count` arrivals fewer. Returns a token."""
         return self._arrive(lib.pyfence_mbarrier_arrive_drop, _count(count))
 
-    def arrive_expect_tx(self, nbytes: int) -> int:
+    def arrive_expect_tx(self, nbytes: Integer) -> int:
         """expect_tx() and arrive() in one step. Returns a token."""
         return self._arrive(lib.pyfence_mbarrier_arrive_expect_tx, _bytes(nbytes))
 
-    def expect_tx(self, nbytes: int) -> None:
+    def expect_tx(self, nbytes: Integer) -> None:
         """Make this phase also wait for `nbytes` more of complete_tx()."""
         self._check(self._call(lib.pyfence_mbarrier_expect_tx, _bytes(nbytes)))
 
-    def complete_tx(self, nbytes: int) -> None:
+    def complete_tx(self, nbytes: Integer) -> None:
         """Report `nbytes` as written. It may come before the expect_tx() that it answers."""
         self._check(self._call(lib.pyfence_mbarrier_complete_tx, _bytes(nbytes)))
 
-    def wait(self, token: int, timeout: float | None = None) -> None:
+    def wait(self, token: Integer, timeout: float | None = None) -> None:
         """Wait until the phase in which `token` was given has completed.
 
         A token is good for that phase and the next. After a TimeoutError, wait again with it.
@@ -130,7 +132,7 @@ class MBarrier(Layout):
             )
         self._check(status)
 
-    def test_wait(self, token: int) -> bool:
+    def test_wait(self, token: Integer) -> bool:
         """Whether wait(token) would return at once."""
         status = self._call(lib.pyfence_mbarrier_wait, _token(token), 0)
         if status == lib.PYFENCE_TIMEOUT:
@@ -138,7 +140,7 @@ class MBarrier(Layout):
         self._check(status)
         return True
 
-    def wait_parity(self, parity: int, timeout: float | None = None) -> None:
+    def wait_parity(self, parity: Integer, timeout: float | None = None) -> None:
         """Wait for a phase without having arrived: 0 for the first, then 1, 0 and so on."""
         self.wait(in_range(parity, "parity", 0, 1), timeout)
 

@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Self
 
-    from typing_extensions import Buffer
+    from ._types import Buffer, Integer
 
 CACHE_LINES = 128
 
@@ -167,7 +167,7 @@ class Memory:
 
     @classmethod
     def place(
-        cls, buffer: Buffer, offset: int, nbytes: int, align: int, user: str, write: bool = True
+        cls, buffer: Buffer, offset: Integer, nbytes: int, align: int, user: str, write: bool = True
     ) -> Self:
         """Holds a buffer from `offset` on, having checked that `user` can live there."""
         offset = count_of(offset, "offset")

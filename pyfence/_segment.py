@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from weakref import ref
 
 from ._backend import ffi, lib
@@ -12,6 +12,9 @@ from ._memory import count_of
 from ._owner import owned_view
 from ._segment_file import START, File, Header
 from ._segment_system import anchor_for
+
+if TYPE_CHECKING:
+    from ._types import Integer
 
 # By the address of each mapping: its file, and the owner of its views.
 _mapped: dict[int, tuple[File, ref[Any]]] = {}
@@ -49,7 +52,7 @@ class Segment:
         return self
 
     @classmethod
-    def create(cls, name: str | None = None, size: int | None = None) -> Self:
+    def create(cls, name: str | None = None, size: Integer | None = None) -> Self:
         """Make a segment of `size` bytes, with all its memory reserved.
 
         Raises FileExistsError if a running process holds the name, and OSError if there is no room.

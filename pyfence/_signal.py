@@ -8,12 +8,12 @@ from ._backend import accelerate, fast, ffi, lib
 from ._handle import Word
 from ._hook import StandIn
 from ._layout import Layout
-from ._memory import Memory, view_of
+from ._memory import Memory, view_of, whole_number
 from ._scalar import SCALARS
 from ._timeout import Deadline
 
 if TYPE_CHECKING:
-    from typing_extensions import Buffer
+    from ._types import Buffer, Integer
 
 Comparison = Literal["==", "!=", ">", ">=", "<", "<="]
 Op = Literal["set", "add"]
@@ -37,13 +37,13 @@ def _choice(value: object, name: str, choices: dict[str, int]) -> int:
     raise error(f"{name} is {value!r}; use one of {', '.join(map(repr, choices))}")
 
 
-def checked_update(value: int, op: str) -> tuple[int, int]:
+def checked_update(value: Integer, op: str) -> tuple[int, int]:
     """A signal's operand and operation, as C takes them."""
     code = _choice(op, "op", _OPS)
     return int(_U64.operand(value, "fetch_add" if op == "add" else "set")), code
 
 
-def checked_condition(comparison: str, value: int) -> tuple[int, int]:
+def checked_condition(comparison: str, value: Integer) -> tuple[int, int]:
     """A comparison and its operand, as C takes them."""
     return _choice(comparison, "comparison", _COMPARISONS), int(_U64.operand(value, "wait_until"))
 
@@ -66,13 +66,15 @@ class Signal(Layout, Word):
         return int(lib.PYFENCE_SIGNAL_NBYTES)
 
     @classmethod
-    def create(cls, buffer: Buffer, offset: int = 0, *, sleep: bool = True) -> Self:
+    def create(cls, buffer: Buffer, offset: Integer = 0, *, sleep: bool = True) -> Self:
         """Make a Signal at `offset` in a buffer.
 
         Use sleep=False if a GPU will update it: a GPU cannot wake a sleeper, so waits must poll.
         """
         if isinstance(buffer, StandIn):
-            stand_in: Self = buffer._open(cls, "create", offset, sleep=sleep)
+            stand_in: Self = buffer._open(
+                cls, "create", whole_number(offset, "offset"), sleep=sleep
+            )
             return stand_in
         return cls._place(buffer, offset, cls.nbytes(), lambda new, at: new._create(at, sleep))
 
@@ -98,15 +100,17 @@ class Signal(Layout, Word):
         self._check(self._call(lib.pyfence_signal_load, value))
         return int(value[0])
 
-    def set(self, value: int) -> None:
+    def set(self, value: Integer) -> None:
         """Set the value, publishing all that was written before, and wake those who wait."""
         self._check(self._call(lib.pyfence_signal_update, *checked_update(value, "set")))
 
-    def add(self, value: int) -> None:
+    def add(self, value: Integer) -> None:
         """Like set(), but add to the value, which wraps. Use this with several writers."""
         self._check(self._call(lib.pyfence_signal_update, *checked_update(value, "add")))
 
-    def wait_until(self, comparison: Comparison, value: int, timeout: float | None = None) -> int:
+    def wait_until(
+        self, comparison: Comparison, value: Integer, timeout: float | None = None
+    ) -> int:
         """Wait until `signal <comparison> value`, and return the value that satisfied it.
 
         The comparison is one of == != > >= < <=. Raises TimeoutError after `timeout` seconds.
@@ -126,14 +130,14 @@ def _contiguous(buffer: Buffer, name: str) -> Memory:
     return Memory._of_view(view, name, "use CopyEngine.put_signal(), which takes any strides")
 
 
-def put_signal(dest: Buffer, src: Buffer, signal: Signal, value: int, op: Op = "set") -> None:
+def put_signal(dest: Buffer, src: Buffer, signal: Signal, value: Integer, op: Op = "set") -> None:
     """Copy `src` to `dest`, and then set `signal` to `value` or, with op="add", add to it.
 
     Whoever sees the update sees the data. The buffers are contiguous and equally long, and `dest`
     overlaps neither `src` nor the signal; otherwise nothing is written.
     """
     if isinstance(signal, StandIn):
-        signal._put(dest, src, value, op)
+        signal._put(dest, src, checked_update(value, op)[0], op)
         return
     if not isinstance(signal, Signal):
         raise TypeError(f"signal is {type(signal).__name__}; pass a pyfence.Signal")

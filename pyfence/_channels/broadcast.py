@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import errno
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from .._backend import accelerate, lib
-from .._memory import in_range
+from .._memory import in_range, whole_number
 from .._segment_file import File
 from .core import DEFAULT_CAPACITY, MOST, RECEIVES, SENDS, Core, make_file, ring_for
 from .stream import HOT, Stream
+
+if TYPE_CHECKING:
+    from .._types import Integer
 
 
 class Broadcast(Stream):
@@ -27,10 +30,11 @@ class Broadcast(Stream):
 
     @classmethod
     def create(
-        cls, name: str | None = None, *, readers: int, capacity: int = DEFAULT_CAPACITY
+        cls, name: str | None = None, *, readers: Integer, capacity: Integer = DEFAULT_CAPACITY
     ) -> Self:
         """Make a broadcast and return its writer. Messages wait for `readers` readers to attach."""
         readers = in_range(readers, "readers", 1, MOST)
+        capacity = whole_number(capacity, "capacity")
         core = Core(make_file(name, "Broadcast", readers=readers, ring=ring_for(capacity)))
         core.claim(range(1))
         return cls._on(core, SENDS)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import errno
 import socket
 from contextlib import suppress
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from .. import _segment_system as system
 from .._backend import accelerate, lib
+from .._memory import whole_number
 from .._segment_file import File
 from .._segment_system import Descriptor
 from .._timeout import Deadline
@@ -16,6 +17,9 @@ from . import handover
 from .core import DEFAULT_CAPACITY, RECEIVES, SENDS, Core, make_file, ring_for
 from .pickling import dumps
 from .stream import HOT, Stream
+
+if TYPE_CHECKING:
+    from .._types import Integer
 
 
 def _socket_pair(private: bool = False) -> tuple[Descriptor, Descriptor]:
@@ -43,13 +47,14 @@ class Connection(Stream):
         return cls._on(core, may)
 
     @classmethod
-    def create(cls, name: str, *, capacity: int = DEFAULT_CAPACITY) -> Self:
+    def create(cls, name: str, *, capacity: Integer = DEFAULT_CAPACITY) -> Self:
         """Make a two-way pipe and return one end. The first attach() gets the other.
 
         What is sent before then waits for it. Raises FileExistsError if the name is in use.
         """
         if name is None:
             raise TypeError("a Connection needs a name; for an anonymous pair, call Pipe()")
+        capacity = whole_number(capacity, "capacity")
         file = make_file(name, "Connection", 2, ring=ring_for(capacity))
         try:
             ours, theirs = _socket_pair(private=True)
@@ -156,12 +161,15 @@ class Connection(Stream):
 accelerate(Connection, "channel", HOT)
 
 
-def Pipe(duplex: bool = True, capacity: int = DEFAULT_CAPACITY) -> tuple[Connection, Connection]:
+def Pipe(
+    duplex: bool = True, capacity: Integer = DEFAULT_CAPACITY
+) -> tuple[Connection, Connection]:
     """Two connected ends, as from multiprocessing.Pipe().
 
     If not `duplex`, the first only receives and the second only sends. A sender waits when about
     `capacity` bytes are unread. A message may be larger.
     """
+    capacity = whole_number(capacity, "capacity")
     file = make_file(None, "Connection", 2 if duplex else 1, ring=ring_for(capacity))
     first, second = _socket_pair()
     return (

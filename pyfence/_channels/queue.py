@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from queue import Empty, Full
 from types import GenericAlias
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from .._backend import accelerate, ffi
 from .._memory import whole_number
@@ -16,10 +16,19 @@ from .end import TIMEOUT, End
 from .pickling import dumps
 from .stream import lenient
 
+if TYPE_CHECKING:
+    import typing_extensions
+
+    from .._types import Integer
+
+    T = typing_extensions.TypeVar("T", default=Any)
+else:
+    T = TypeVar("T")
+
 _FIRST_RING = 1 << 16
 
 
-def _make(name: str | None, maxsize: int, capacity: int | None) -> Core:
+def _make(name: str | None, maxsize: Integer, capacity: Integer | None) -> Core:
     maxsize = min(max(whole_number(maxsize, "maxsize"), 0), LARGEST)
     if capacity is not None and whole_number(capacity, "capacity") < 1:
         raise ValueError(f"capacity is {capacity}; it must be 1 or more bytes, or None")
@@ -27,7 +36,7 @@ def _make(name: str | None, maxsize: int, capacity: int | None) -> Core:
     return Core(make_file(name, "Queue", 1, ring=_FIRST_RING, **bounds))
 
 
-class Queue(End):
+class Queue(End, Generic[T]):
     """A queue in shared memory, with the interface of multiprocessing.Queue.
 
     A put waits while `maxsize` objects, or `capacity` bytes, are in the queue. With neither it
@@ -38,11 +47,13 @@ class Queue(End):
     __module__ = "pyfence"
     __slots__ = ()
 
-    def __init__(self, maxsize: int = 0, capacity: int | None = None) -> None:
+    def __init__(self, maxsize: Integer = 0, capacity: Integer | None = None) -> None:
         self._start(_make(None, maxsize, capacity), SENDS | RECEIVES)
 
     @classmethod
-    def create(cls, name: str | None = None, maxsize: int = 0, capacity: int | None = None) -> Self:
+    def create(
+        cls, name: str | None = None, maxsize: Integer = 0, capacity: Integer | None = None
+    ) -> Self:
         """Make a queue that other programs can attach to. Raises FileExistsError."""
         return cls._on(_make(name, maxsize, capacity), SENDS | RECEIVES)
 
@@ -67,7 +78,7 @@ class Queue(End):
     def _late(self, use: int, deadline: Deadline) -> Exception:
         return Full() if use == SENDS else Empty()
 
-    def put(self, obj: object, block: bool = True, timeout: float | None = None) -> None:
+    def put(self, obj: T, block: bool = True, timeout: float | None = None) -> None:
         """Pickle an object into the queue, or raise queue.Full after `timeout` seconds.
 
         Raises OSError when shared memory has run out.
@@ -75,11 +86,11 @@ class Queue(End):
         self._ready(SENDS)
         self._send_pieces(dumps(obj), lenient(timeout) if block else 0)
 
-    def put_nowait(self, obj: object) -> None:
+    def put_nowait(self, obj: T) -> None:
         """Like put(obj, False)."""
         self.put(obj, False)
 
-    def put_many(self, objects: Iterable[object], timeout: float | None = None) -> int:
+    def put_many(self, objects: Iterable[T], timeout: float | None = None) -> int:
         """Put each object in order. Returns the number put.
 
         That is all of them unless the time runs out; if it does before the first, queue.Full. Any
@@ -87,20 +98,21 @@ class Queue(End):
         """
         return self._send_many(self.put, objects, timeout, True)
 
-    def get(self, block: bool = True, timeout: float | None = None) -> Any:
+    def get(self, block: bool = True, timeout: float | None = None) -> T:
         """Remove and return the oldest object, or raise queue.Empty after `timeout` seconds."""
-        return self._receive_object(lenient(timeout) if block else 0)
+        obj: T = self._receive_object(lenient(timeout) if block else 0)
+        return obj
 
-    def get_nowait(self) -> Any:
+    def get_nowait(self) -> T:
         """Like get(False)."""
         return self.get(False)
 
-    def get_many(self, limit: int, timeout: float | None = None) -> list[Any]:
+    def get_many(self, limit: Integer, timeout: float | None = None) -> list[T]:
         """Return from 1 to `limit` objects. It waits for the first one only.
 
         Any exception has the objects taken before it as `.received`.
         """
-        return self._receive_many(limit, timeout, True)
+        return self._receive_many(whole_number(limit, "limit"), timeout, True)
 
     def _backlog(self) -> tuple[int, int, bool]:
         self._ready(RECEIVES)

@@ -21,7 +21,7 @@ from .pickling import dumps
 from .pins import Loan, Reservation, reserve
 
 if TYPE_CHECKING:
-    from typing_extensions import Buffer
+    from .._types import Buffer, Integer
 
 HOT = """send recv send_bytes recv_bytes recv_bytes_into poll
     _send_pieces _offer _gather _borrow _reserve _finish"""
@@ -81,14 +81,18 @@ class Stream(End):
         self._send_pieces(dumps(obj), timeout)
 
     def send_bytes(
-        self, buf: Buffer, offset: int = 0, size: int | None = None, timeout: float | None = None
+        self,
+        buf: Buffer,
+        offset: Integer = 0,
+        size: Integer | None = None,
+        timeout: float | None = None,
     ) -> None:
         """Send the bytes of a buffer, or `size` of them from `offset` on."""
         self._ready(SENDS)
         if type(buf) is bytes and type(offset) is int and not offset and size is None:
             return self._send_pieces((buf,), timeout)
         with view_of(buf, "the message") as view:
-            if whole_number(offset, "offset") < 0:
+            if (offset := whole_number(offset, "offset")) < 0:
                 raise ValueError("offset is negative")
             if view.nbytes < offset:
                 raise ValueError("buffer length < offset")
@@ -114,7 +118,7 @@ class Stream(End):
         return self._send_many(self.send_bytes, messages, timeout, False)
 
     def reserve(
-        self, nbytes: int, timeout: float | None = None
+        self, nbytes: Integer, timeout: float | None = None
     ) -> AbstractContextManager[memoryview]:
         """A `with` block that gives a view of `nbytes`, to write a message in place.
 
@@ -136,7 +140,7 @@ class Stream(End):
         if self._call(lib._pyfence_channel_finish, get_ident(), True, size):
             raise RuntimeError("this reservation belongs to the parent process, which sends it")
 
-    def trim(self, nbytes: int) -> None:
+    def trim(self, nbytes: Integer) -> None:
         """Inside a reserve() block: send only the first `nbytes`."""
         size, reservation = count_of(nbytes, "nbytes"), self._reserving.get(get_ident())
         if reservation is None:
@@ -153,7 +157,7 @@ class Stream(End):
         """
         return self._receive_object(timeout)
 
-    def recv_bytes(self, maxlength: int | None = None, timeout: float | None = None) -> bytes:
+    def recv_bytes(self, maxlength: Integer | None = None, timeout: float | None = None) -> bytes:
         """Return the next message. One longer than `maxlength` ends all reading, with OSError."""
         self._ready(RECEIVES)
         if maxlength is not None and whole_number(maxlength, "maxlength") < 0:
@@ -171,7 +175,9 @@ class Stream(End):
             if (data := self._copy(message)) is not None:
                 return data
 
-    def recv_bytes_into(self, buf: Buffer, offset: int = 0, timeout: float | None = None) -> int:
+    def recv_bytes_into(
+        self, buf: Buffer, offset: Integer = 0, timeout: float | None = None
+    ) -> int:
         """Copy the next message into a buffer at `offset`, and return its length.
 
         If it does not fit, multiprocessing.BufferTooShort has it as its first argument.
@@ -179,7 +185,7 @@ class Stream(End):
         self._ready(RECEIVES)
         deadline = Deadline(timeout)
         with Memory.of(buf, write=True) as into:
-            if whole_number(offset, "offset") < 0:
+            if (offset := whole_number(offset, "offset")) < 0:
                 raise ValueError("negative offset")
             if offset > into.nbytes:
                 raise ValueError("offset too large")
@@ -191,16 +197,16 @@ class Stream(End):
                 elif (data := self._copy(message)) is not None:
                     raise BufferTooShort(data)
 
-    def recv_many(self, limit: int, timeout: float | None = None) -> list[Any]:
+    def recv_many(self, limit: Integer, timeout: float | None = None) -> list[Any]:
         """Return from 1 to `limit` objects. It waits for the first one only.
 
         Any exception has the objects taken before it as `.received`.
         """
-        return self._receive_many(limit, timeout, True)
+        return self._receive_many(whole_number(limit, "limit"), timeout, True)
 
-    def recv_bytes_many(self, limit: int, timeout: float | None = None) -> list[bytes]:
+    def recv_bytes_many(self, limit: Integer, timeout: float | None = None) -> list[bytes]:
         """Like recv_many(), for messages as bytes."""
-        return self._receive_many(limit, timeout, False)
+        return self._receive_many(whole_number(limit, "limit"), timeout, False)
 
     def borrow(self, timeout: float | None = None) -> AbstractContextManager[memoryview]:
         """A `with` block that gives the next message as a read-only view, without a copy.
