@@ -1,0 +1,36 @@
+"""pyfence serves the first interpreter that imports it. Another is refused, and does no harm."""
+
+from pathlib import Path
+
+import pytest
+
+from checks import wheels
+from checks.common import run
+
+pytestmark = pytest.mark.timeout(600)
+
+PROGRAM = Path(__file__).parent / "programs/interpreters.py"
+TAKEN = "refused: pyfence serves one interpreter in a process"
+OWN_GIL = "refused: module pyfence._direct does not support loading in subinterpreters"
+
+
+def assert_each_order(python, own_gil, **env):
+    first_wins = ["imported", "works", TAKEN, "works"]
+    expected = {
+        ("main", "shared"): first_wins,
+        ("shared", "main"): first_wins,
+        ("shared", "shared"): first_wins,
+    }
+    if own_gil:
+        expected["main", "isolated"] = ["imported", "works", OWN_GIL, "works"]
+        expected["isolated", "main"] = [OWN_GIL, "imported", "works", "works"]
+    for backend in ["direct", "cffi"]:
+        for order, lines in expected.items():
+            output = run(python, "-X", "dev", PROGRAM, *order, PYFENCE_BACKEND=backend, **env)
+            assert [line.split(",")[0] for line in output.splitlines()] == lines, (backend, order)
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
+def test_whichever_imports_first_keeps_working(site, version, tmp_path):
+    python = wheels.conda(tmp_path / "env", f"python={version}", "cffi") / "python"
+    assert_each_order(python, version != "3.11", PYTHONPATH=site)
