@@ -7,7 +7,7 @@
  *
  *   PYFENCE_ACQUIRE_FENCE(), PYFENCE_RELEASE_FENCE(), PYFENCE_SEQ_CST_FENCE()    as in C11
  *   PYFENCE_COMPILER_BARRIER()    stops the compiler alone; every fence includes it
- *   PYFENCE_CPU_RELAX()           for the body of a polling loop; orders nothing in the CPU
+ *   PYFENCE_CPU_RELAX()           for the body of a polling loop; promises no order in the CPU
  *
  * Fences work in pairs, one on each side:
  *
@@ -46,7 +46,7 @@
 #define PYFENCE_IO_MB_   ("dsb sy",    __dsb(0xF))
 #define PYFENCE_IO_WMB_  ("dsb st",    __dsb(0xE))
 #define PYFENCE_IO_RMB_  ("dsb ld",    __dsb(0xD))
-#define PYFENCE_RELAX_   ("yield",     __yield())
+#define PYFENCE_RELAX_   ("isb",       __isb(0xF)) /* yield does not pause on most cores */
 
 #elif defined(_M_X64) || defined(_M_IX86) || \
     ((defined(__x86_64__) || defined(__i386__)) && defined(__GNUC__))

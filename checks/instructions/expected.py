@@ -56,7 +56,7 @@ AARCH64 = _by_fence(
         "dsb sy": "io_mb",
         "dsb st": "io_wmb",
         "dsb ld": "io_rmb",
-        "yield": "cpu_relax",
+        "isb": "cpu_relax",
     }
 )
 
