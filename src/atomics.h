@@ -13,7 +13,8 @@
  * Between a number and a NaN, min and max keep the number. An order that makes no sense for an
  * operation acts as PYFENCE_SEQ_CST.
  *
- * The operations are lock-free, so they work between processes. wait.h has wait and notify.
+ * The operations are lock-free, so they work between processes. On a target where the 64-bit ones
+ * would not be, such as ARMv6, a call of one does not compile. wait.h has wait and notify.
  */
 #ifndef PYFENCE_ATOMICS_H
 #define PYFENCE_ATOMICS_H
@@ -191,7 +192,32 @@ PYFENCE_UPDATES_(64, 64, long long)
 PYFENCE_WIDTH_(8)
 PYFENCE_WIDTH_(16)
 PYFENCE_WIDTH_(32)
+
+/* On 32-bit x86 Clang may answer for a long long that is aligned to only 4 bytes. */
+#if __GCC_ATOMIC_LLONG_LOCK_FREE == 2 || \
+    (defined(__i386__) && defined(__GCC_HAVE_SYNC_COMPARE_AND_SWAP_8))
 PYFENCE_WIDTH_(64)
+#else
+/* The compiler would call libatomic, whose locks are private to a process. */
+#if defined(__arm__)
+#define PYFENCE_REMEDY_ "add -march=armv7-a+fp to CFLAGS (Raspberry Pi 2 and later), or use "
+#elif defined(__i386__)
+#define PYFENCE_REMEDY_ "add -march=i586 to CFLAGS, or use "
+#else
+#define PYFENCE_REMEDY_ "use "
+#endif
+#define PYFENCE_REFUSED_ __attribute__((__error__(                                                \
+    "pyfence: 64-bit atomics are not lock-free on this target, so they would not work between "   \
+    "processes; " PYFENCE_REMEDY_ "a 64-bit system")))
+PYFENCE_REFUSED_ uint64_t pyfence_atomic_u64_load(const uint64_t *, int);
+PYFENCE_REFUSED_ void pyfence_atomic_u64_store(uint64_t *, uint64_t, int);
+PYFENCE_REFUSED_ bool pyfence_atomic_u64_compare_exchange(uint64_t *, uint64_t *, uint64_t, int);
+PYFENCE_REFUSED_ uint64_t pyfence_atomic_u64_exchange(uint64_t *, uint64_t, int);
+PYFENCE_REFUSED_ uint64_t pyfence_atomic_u64_fetch_add(uint64_t *, uint64_t, int);
+PYFENCE_REFUSED_ uint64_t pyfence_atomic_u64_fetch_and(uint64_t *, uint64_t, int);
+PYFENCE_REFUSED_ uint64_t pyfence_atomic_u64_fetch_or(uint64_t *, uint64_t, int);
+PYFENCE_REFUSED_ uint64_t pyfence_atomic_u64_fetch_xor(uint64_t *, uint64_t, int);
+#endif
 
 #else
 #error "pyfence's atomics need GCC, Clang or MSVC"

@@ -1,11 +1,12 @@
 """The atomics compile for every target to lock-free code that carries the order asked for."""
 
+import os
 import re
 
 import pytest
 
-from checks.common import SOURCES, run
-from checks.instructions.targets import BY_NAME
+from checks.common import SOURCES, STRICT, run
+from checks.instructions.targets import BY_NAME, Target
 
 WITH_ATOMICS = [name for name in BY_NAME if name != "unknown-compiler"]
 
@@ -24,9 +25,9 @@ ORDERED = {
 }
 
 
-def every_operation():
+def every_operation(types=INTEGERS | FLOATS):
     source = '#include "atomics.h"\n'
-    for t, c_type in (INTEGERS | FLOATS).items():
+    for t, c_type in types.items():
         calls = [f"{name}(p, v, order)" for name in ARITHMETIC + BITWISE * (t in INTEGERS)]
         calls += ["load(p, order)", "store(p, v, order)", "compare_exchange(p, &v, 1, order)"]
         body = "".join(f"pyfence_atomic_{t}_{call};\n" for call in calls)
@@ -78,3 +79,33 @@ def test_on_x86_a_large_copy_is_fenced_for_its_non_temporal_stores(size, fenced)
         "x86_64-linux-gnu-gcc", f"-I{SOURCES}", "-O2", "-S", "-o-", "-xc", "-", stdin=source
     )
     assert bool(re.search(r"memmove.*sfence", assembly, re.DOTALL)) == fenced
+
+
+# The targets whose 64-bit atomics would take a lock, and the flag that cures each.
+LOCKING = {
+    "arm-linux-gnueabihf-gcc -marm -march=armv6+fp": "-march=armv7-a+fp",  # Raspberry Pi OS
+    "x86_64-linux-gnu-gcc -m32 -march=i486": "-march=i586",
+    "clang-16 --target=i486-linux-gnu -march=i486": "-march=i586",
+    "clang-16 --target=mips-linux-gnu": None,
+    "clang-16 --target=riscv32-linux-gnu": None,
+}
+NARROW = {t: c_type for t, c_type in (INTEGERS | FLOATS).items() if "64" not in t}
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("command", LOCKING)
+def test_where_64_bits_would_take_a_lock_only_they_are_refused(command, level):
+    def compile(source, *flags):
+        target = Target(command, "", {}, command)
+        return target.compile(source, level, *flags, "-c", "-o", os.devnull)
+
+    narrow = every_operation(NARROW) + "void fence(void) { PYFENCE_MB(); }"
+    compile(narrow, *STRICT, "-Wno-unknown-warning-option", "-Wno-atomic-alignment")
+    remedy = LOCKING[command]
+    wide = [every_operation({t: (INTEGERS | FLOATS)[t]}) for t in ("u64", "i64", "f64")]
+    for source in [*wide, '#include "wait.c"']:  # which stands for the library
+        with pytest.raises(AssertionError, match=r"not lock-free .* a 64-bit system") as refusal:
+            compile(source)
+        if remedy:
+            assert f"add {remedy} to CFLAGS" in str(refusal.value)
+            compile(source, remedy)
