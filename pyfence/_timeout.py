@@ -1,9 +1,12 @@
-"""Timeouts. A wait returns to Python at intervals, to serve Ctrl-C and close()."""
+"""Timeouts. A wait returns to Python at intervals, to serve Ctrl-C and close().
+
+The clock is perf_counter: on Windows before Python 3.13, monotonic moves in steps of 15.6 ms.
+"""
 
 from __future__ import annotations
 
 import os
-from time import monotonic_ns, sleep
+from time import perf_counter_ns, sleep
 
 from ._order import refuse_order
 
@@ -47,12 +50,12 @@ class Deadline:
             refuse_order(timeout, "timeout")
             seconds = float(min(timeout, _FOREVER))
         self.seconds = seconds
-        self._start = monotonic_ns()
+        self._start = perf_counter_ns()
         self._end = self._start + int(min(seconds * 1e9, _FOREVER))
 
     def next_ns(self) -> int:
         """How long the next part of the wait may take: 0 once the time is over."""
-        return max(0, min(self._end - monotonic_ns(), RECHECK_NS))
+        return max(0, min(self._end - perf_counter_ns(), RECHECK_NS))
 
     def attempts(self, pause: float = 1e-3, longest: float = 0.03) -> Iterator[None]:
         """Yields at once, and again after growing pauses until the time is over."""
@@ -64,7 +67,7 @@ class Deadline:
 
     def waited(self) -> float:
         """The seconds since the wait began."""
-        return (monotonic_ns() - self._start) / 1e9
+        return (perf_counter_ns() - self._start) / 1e9
 
     def error(self, what: str) -> TimeoutError:
         return TimeoutError(f"{what} within {self.seconds:g} s")

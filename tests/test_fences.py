@@ -2,6 +2,8 @@
 
 import json
 import platform
+import sys
+import sysconfig
 
 import pytest
 
@@ -38,8 +40,10 @@ def test_info_has_an_instruction_for_every_fence():
         "x86_64": ("mfence", "compiler barrier", "sfence"),
         "aarch64": ("dmb ish", "dmb ishst", "dsb st"),
     }
-    machine = platform.machine().lower().replace("amd64", "x86_64").replace("arm64", "aarch64")
-    if machine in expected:
+    # The interpreter's, which under emulation is not the one that platform.machine() gives.
+    built_for = sysconfig.get_platform() if sys.platform == "win32" else platform.machine()
+    machine = built_for.removeprefix("win-").replace("amd64", "x86_64").replace("arm64", "aarch64")
+    if machine in expected and sys.maxsize > 1 << 32:  # a 64-bit kernel runs 32-bit programs too
         assert pf.info()["architecture"] == machine
         assert (fences["mb"], fences["wmb"], fences["io_wmb"]) == expected[machine]
 
