@@ -82,14 +82,14 @@ int pyfence_file_commit(int file, uint64_t offset, uint64_t size)
     return 0;
 }
 
-void pyfence_file_discard(int file, uint64_t offset, uint64_t size)
+int pyfence_file_discard(int file, uint64_t offset, uint64_t size)
 {
 #ifdef __linux__
-    (void)!fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size);
+    return fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size);
 #else
     fpunchhole_t hole = {0, 0, (off_t)offset, (off_t)size};
 
-    fcntl(file, F_PUNCHHOLE, &hole);
+    return fcntl(file, F_PUNCHHOLE, &hole);
 #endif
 }
 
@@ -191,7 +191,7 @@ int pyfence_file_lock(int f, uint64_t byte, int mode) { return refuse(f, byte, (
 bool pyfence_file_locked(int f, uint64_t byte, uint64_t n) { return refuse(f, byte, n) != 0; }
 int pyfence_file_extend(int f, uint64_t n) { return refuse(f, 0, n); }
 int pyfence_file_commit(int f, uint64_t at, uint64_t n) { return refuse(f, at, n); }
-void pyfence_file_discard(int f, uint64_t at, uint64_t n) { refuse(f, at, n); }
+int pyfence_file_discard(int f, uint64_t at, uint64_t n) { return refuse(f, at, n); }
 void *pyfence_file_map(int f, uint64_t at, uint64_t n) { return refuse(f, at, n), NULL; }
 void pyfence_file_unmap(void *memory, uint64_t n) { (void)memory, (void)n; }
 int pyfence_file_privatise(int f, uint64_t at, void *memory, uint64_t n)

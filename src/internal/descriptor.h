@@ -25,9 +25,10 @@ bool pyfence_file_locked(int file, uint64_t byte, uint64_t count);
 /* Makes the file at least `size` bytes long. Its last byte must not be in use. */
 int pyfence_file_extend(int file, uint64_t size);
 
-/* Sets memory aside for a range, and gives it back. macOS can do only the second. */
+/* Sets memory aside for a range, and gives it back. macOS can do only the second, and gVisor only
+ * the first. */
 int pyfence_file_commit(int file, uint64_t offset, uint64_t size);
-void pyfence_file_discard(int file, uint64_t offset, uint64_t size);
+int pyfence_file_discard(int file, uint64_t offset, uint64_t size);
 
 /* NULL on failure, with ERANGE if the file is too short. */
 void *pyfence_file_map(int file, uint64_t offset, uint64_t size);

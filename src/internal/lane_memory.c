@@ -67,11 +67,12 @@ int pyfence_area_commit(pyfence_channel *channel, uint64_t lane, uint64_t area, 
 void pyfence_area_discard(pyfence_channel *channel, uint64_t lane, uint64_t area)
 {
     pyfence_area *it = &pyfence_lane_at(channel, lane)->areas[area];
-    uint64_t offset = pyfence_word(&it->offset);
+    uint64_t offset = pyfence_word(&it->offset), committed = pyfence_word(&it->committed);
 
     pyfence_word_set(&it->committed, 0);
-    if (offset)
-        pyfence_file_discard(channel->file, offset, pyfence_area_size(channel, area));
+    /* Memory that the system does not take back must not be asked for a second time. */
+    if (offset && pyfence_file_discard(channel->file, offset, pyfence_area_size(channel, area)))
+        pyfence_word_set(&it->committed, committed);
 }
 
 uint64_t pyfence_channel_wanted(const pyfence_channel *channel)

@@ -1,12 +1,15 @@
 """Channels of each kind, and what the children of the tests do. Spawned children import this."""
 
 import contextlib
+import mmap
 import multiprocessing
 import os
 import queue
 import signal
+import tempfile
 import time
 
+import pytest
 from support import PATIENCE
 
 import pyfence as pf
@@ -81,8 +84,27 @@ def eventually(condition):
         time.sleep(0.005)
 
 
+def _probe_holes():
+    """Whether a file here keeps a small hole, which APFS fills, and can have one punched."""
+    with tempfile.TemporaryFile() as file:
+        os.pwrite(file.fileno(), b"x", 4 << 20)
+        if os.fstat(file.fileno()).st_blocks * 512 > 1 << 20:
+            return False, False
+        with mmap.mmap(file.fileno(), 0) as memory:
+            try:
+                memory.madvise(mmap.MADV_REMOVE)
+            except (AttributeError, OSError):
+                return True, False
+    return True, True
+
+
+KEEPS_HOLES, PUNCHES_HOLES = _probe_holes()
+needs_holes = pytest.mark.skipif(not KEEPS_HOLES, reason="this file system fills small holes")
+needs_punching = pytest.mark.skipif(not PUNCHES_HOLES, reason="this system takes no memory back")
+
+
 def memory_of(end):
-    """The bytes that a channel's file has in memory."""
+    """The bytes that a channel's file has in memory. It means that only where KEEPS_HOLES."""
     return os.fstat(end._core.file.fileno()).st_blocks * 512
 
 

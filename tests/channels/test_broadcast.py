@@ -2,7 +2,19 @@ import contextlib
 import multiprocessing
 
 import pytest
-from peers import METHODS, SMALL, child, die, expect, idle, kill, memory_of, relay, victim
+from peers import (
+    METHODS,
+    SMALL,
+    child,
+    die,
+    expect,
+    idle,
+    kill,
+    memory_of,
+    needs_holes,
+    relay,
+    victim,
+)
 from support import PATIENCE
 
 import pyfence as pf
@@ -48,6 +60,7 @@ def test_a_reader_that_attaches_late_misses_nothing(writer):
             assert (list(second), first.index, second.index, writer.index) == ([1, 2], 0, 1, None)
 
 
+@needs_holes
 def test_a_message_is_written_once():
     with pf.Broadcast.create(readers=50) as many:
         many.send(bytes(1 << 20))

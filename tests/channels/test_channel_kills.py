@@ -5,7 +5,7 @@ import os
 import resource
 
 import pytest
-from peers import Channel, child, memory_of
+from peers import KEEPS_HOLES, Channel, child, memory_of
 
 import pyfence as pf
 from pyfence._stress import kill
@@ -52,7 +52,7 @@ def test_memory_and_descriptors_stay_flat(kind):
                 step(message)
         descriptors, peak = usage()
         assert descriptors == before[0] and peak - before[1] < 8 << 20
-        assert memory_of(channel.sender) < 4 << 20
+        assert not KEEPS_HOLES or memory_of(channel.sender) < 4 << 20
 
     def receive(message):
         assert channel.recv() == message

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 import pytest
-from peers import child, die, make, memory_of, victim
+from peers import child, die, make, memory_of, needs_punching, victim
 from support import PATIENCE, in_thread
 
 import pyfence as pf
@@ -174,6 +174,7 @@ def test_a_child_gets_copies_while_its_parent_has_pins(stream):
 
 
 @pins
+@needs_punching
 def test_a_sender_that_is_short_of_memory_waits_for_that_of_the_last_message(stream, monkeypatch):
     sender, receiver = stream
     monkeypatch.setattr(_segment_system, "free_bytes", lambda _: 1_500_000 - memory_of(sender))

@@ -15,7 +15,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from peers import LATE, METHODS, Channel, child, eventually, memory_of, use_everything
+from peers import (
+    LATE,
+    METHODS,
+    PUNCHES_HOLES,
+    Channel,
+    child,
+    eventually,
+    memory_of,
+    needs_holes,
+    use_everything,
+)
 from support import PATIENCE, in_thread, python
 
 import pyfence as pf
@@ -322,6 +332,7 @@ def test_everything_passes_to_a_child(method):
         assert (segment.buf[0], counter.load(), fifo.get()) == (7, 5, b"fifo")
 
 
+@needs_holes
 def test_the_memory_of_large_messages_is_reused_and_then_given_back(channel):
     for _ in range(10):
         channel.send(bytes(2 << 20))
@@ -333,7 +344,7 @@ def test_the_memory_of_large_messages_is_reused_and_then_given_back(channel):
             channel.recv(timeout=0.05)
         return memory_of(channel.sender) < 1 << 20
 
-    if channel.kind == "pipe":  # one is enough, since it takes a second
+    if PUNCHES_HOLES and channel.kind == "pipe":  # one is enough, since it takes a second
         eventually(idle_and_measure)
 
 

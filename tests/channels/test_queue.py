@@ -7,7 +7,16 @@ import resource
 import time
 
 import pytest
-from peers import child, die, eventually, memory_of, victim
+from peers import (
+    KEEPS_HOLES,
+    child,
+    die,
+    eventually,
+    memory_of,
+    needs_holes,
+    needs_punching,
+    victim,
+)
 from support import PATIENCE, in_thread, python
 
 import pyfence as pf
@@ -48,6 +57,7 @@ def test_it_keeps_its_order_while_it_grows_and_drains():
 
 
 @pytest.mark.one_backend
+@needs_punching
 def test_the_memory_of_a_burst_is_given_back():
     with pf.Queue() as tasks:
         with child(tasks.put_many, [bytes(1000)] * 5000):
@@ -67,12 +77,25 @@ def fill_until_refused(tasks):
     return caught.value
 
 
+@needs_punching
 def test_when_memory_runs_out_put_raises_and_nothing_is_lost(monkeypatch):
     with pf.Queue() as tasks:
         monkeypatch.setattr(_segment_system, "free_bytes", lambda _: (2 << 20) - memory_of(tasks))
         error = fill_until_refused(tasks)
         tasks.put(bytes(1_700_000))  # in the memory that the rings had
     assert error.errno == errno.ENOSPC and "are free" in str(error)
+
+
+@needs_holes
+def test_memory_that_a_burst_took_serves_the_next_though_no_more_is_free(monkeypatch):
+    with pf.Queue() as tasks:
+        monkeypatch.setattr(_segment_system, "free_bytes", lambda _: (4 << 20) - memory_of(tasks))
+        burst = [bytes(1000)] * 2500
+        for _ in range(2):
+            tasks.put_many(burst)
+            assert drain(tasks) == burst
+            with pytest.raises(OSError, match="are free"):  # which first gives back all it can
+                tasks.put(bytes(5 << 20))
 
 
 def test_when_the_kernel_refuses_more_put_raises_and_nothing_is_lost():
@@ -154,7 +177,8 @@ def test_a_dead_producer_is_no_error_and_its_lane_is_reused():
         for number in range(10):
             with victim(lambda: die(tasks.put(number))):  # noqa: B023
                 pass
-        assert drain(tasks) == list(range(10)) and memory_of(tasks) < 200_000
+        assert drain(tasks) == list(range(10))
+        assert not KEEPS_HOLES or memory_of(tasks) < 200_000
         with pytest.raises(queue.Empty):
             tasks.get(timeout=0.01)
 
