@@ -1,6 +1,8 @@
 import gc
 import os
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -10,14 +12,15 @@ pytest.register_assert_rewrite("peers")
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
+def folder(monkeypatch):
     """Each test has names of its own, and must leave none behind."""
-    monkeypatch.setenv("PYFENCE_DIR", str(tmp_path))
-    folder = tmp_path / f"pyfence-{os.geteuid()}"
-    yield folder
-    if folder.exists() and any(folder.iterdir()):
-        gc.collect()
-        assert list(folder.iterdir()) == []
+    with tempfile.TemporaryDirectory(dir="/tmp") as base:  # tmp_path is too long for a socket
+        monkeypatch.setenv("PYFENCE_DIR", base)
+        folder = Path(base, f"pyfence-{os.geteuid()}")
+        yield folder
+        if folder.exists() and any(folder.iterdir()):
+            gc.collect()
+            assert list(folder.iterdir()) == []
 
 
 @pytest.fixture(params=["pipe", "broadcast"])
