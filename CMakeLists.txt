@@ -15,7 +15,8 @@ include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 
 set(src "${PROJECT_SOURCE_DIR}/src")
-file(GLOB sources CONFIGURE_DEPENDS "${src}/*.c" "${src}/internal/*.c")
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${src}/*.c")
+list(FILTER sources EXCLUDE REGEX "/selftest/[^/]*$")
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE "${src}" "${src}/*.h" "${src}/cuda/*.cuh")
 
 # A build tree has the headers under the same names as an installation.

@@ -14,7 +14,7 @@ from setuptools.command.build_ext import build_ext
 CPYTHON = sys.implementation.name == "cpython"
 ABI3 = CPYTHON and not sysconfig.get_config_var("Py_GIL_DISABLED")
 LINUX = sysconfig.get_platform().startswith("linux")
-LIBRARY = ("src", "src/internal")
+LIBRARY = ("src", "src/os", "src/wait", "src/handoff", "src/shm", "src/channel")
 
 
 def files(pattern: str, *folders: str) -> list[Path]:
@@ -66,7 +66,7 @@ class BuildExtensions(build_ext):
     def write_cffi_source(self) -> str:
         gather = runpy.run_path("pyfence/_c/declarations.py")["gather"]
         declared, source = gather(
-            files("*.h", "src"), files("*.h", "src/internal", "src/selftest", "pyfence/_c")
+            files("*.h", "src"), files("*.h", *LIBRARY[1:], "src/selftest", "pyfence/_c")
         )
         ffi = cffi.FFI()
         ffi.cdef(declared)

@@ -15,6 +15,10 @@ const char *pyfence_status_text(int status)
         [PYFENCE_WRONG_VERSION] = "the memory holds another version of the layout",
         [PYFENCE_CORRUPT] = "the shared state is corrupt",
         [PYFENCE_SYSTEM] = "the operating system refused a resource",
+        [PYFENCE_PEER_DIED] = "the process at the other end died",
+        [PYFENCE_EXISTS] = "a running process holds the name",
+        [PYFENCE_NOT_FOUND] = "no running process holds the name",
+        [PYFENCE_REFUSED] = "all who may attach have done so",
     };
 
     return (unsigned)status < sizeof texts / sizeof *texts ? texts[status] : "unknown status";

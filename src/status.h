@@ -18,7 +18,11 @@ enum {
     PYFENCE_FOREIGN = 8,       /* the memory does not hold this kind of object, or not yet */
     PYFENCE_WRONG_VERSION = 9, /* it holds another version of the layout */
     PYFENCE_CORRUPT = 10,      /* something overwrote the shared state */
-    PYFENCE_SYSTEM = 11        /* the operating system refused a resource */
+    PYFENCE_SYSTEM = 11,       /* the operating system refused a resource */
+    PYFENCE_PEER_DIED = 12,    /* the other side of a channel went away without closing it */
+    PYFENCE_EXISTS = 13,       /* a running process holds the name */
+    PYFENCE_NOT_FOUND = 14,    /* no running process does */
+    PYFENCE_REFUSED = 15       /* all who may attach have done so */
 };
 
 /* A timeout is an int64_t of nanoseconds: 0 does not wait, and a negative one waits for ever. */

@@ -72,7 +72,7 @@ def test_32_bit_msvc_is_asked_for_no_intrinsic_that_it_lacks():
 @pytest.mark.parametrize("size, fenced", [(1 << 20, True), (100, False)])
 def test_on_x86_a_large_copy_is_fenced_for_its_non_temporal_stores(size, fenced):
     source = f"""
-        #include "internal/copy.h"
+        #include "handoff/copy.h"
         void copy(void *to, const void *from) {{ pyfence_copy(to, from, {size}); }}
     """
     assembly = run(

@@ -1,6 +1,6 @@
 #include "guarded_fifo.h"
 
-#include "internal/sleep.h"
+#include "wait/sleep.h"
 
 static int locked(void *end)
 {

@@ -7,7 +7,7 @@
 #ifndef PYFENCE_GUARDED_FIFO_H
 #define PYFENCE_GUARDED_FIFO_H
 
-#include "internal/fifo_private.h"
+#include "handoff/fifo_private.h"
 
 #ifdef __cplusplus
 extern "C" {

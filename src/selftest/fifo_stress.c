@@ -4,9 +4,9 @@
 
 #include <stdlib.h>
 
-#include "../internal/fifo_private.h"
-#include "../internal/os.h"
-#include "../internal/thread.h"
+#include "../handoff/fifo_private.h"
+#include "../os/clock.h"
+#include "../os/thread.h"
 #include "random.h"
 #include "rings.h"
 

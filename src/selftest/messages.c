@@ -1,6 +1,6 @@
 #include "messages.h"
 
-#include "../internal/ring.h"
+#include "../handoff/ring.h"
 #include "random.h"
 #include "text.h"
 

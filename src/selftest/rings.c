@@ -1,6 +1,6 @@
 #include "rings.h"
 
-#include "../internal/fifo_private.h"
+#include "../handoff/fifo_private.h"
 #include "random.h"
 #include "text.h"
 

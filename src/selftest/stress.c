@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "../atomics.h"
-#include "../internal/os.h"
-#include "../internal/thread.h"
+#include "../os/clock.h"
+#include "../os/thread.h"
 
 static const struct workload {
     const char *name, *unit;

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "../internal/thread.h"
+#include "../os/thread.h"
 #include "../status.h"
 #include "workload.h"
 

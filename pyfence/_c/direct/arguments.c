@@ -1,7 +1,7 @@
 /* Reading the usual arguments, and passing unusual ones on. */
 #include "direct.h"
 
-#include "internal/os.h"
+#include "os/memory.h"
 
 PyObject *decline(const Hot *hot, PARAMETERS)
 {

@@ -11,7 +11,7 @@
 #include <Python.h>
 
 #include "atomics.h"
-#include "internal/copy.h"
+#include "handoff/copy.h"
 #include "status.h"
 
 /* A copy this long lets other threads run. */

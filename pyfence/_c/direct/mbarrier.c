@@ -1,6 +1,6 @@
 #include "direct.h"
 
-#include "internal/mbarrier_private.h"
+#include "handoff/mbarrier_private.h"
 
 enum { ARRIVE, WAIT, WAIT_PARITY, TEST_WAIT, ARRIVE_AND_WAIT };
 

@@ -1,5 +1,4 @@
 /* The module: it swaps fast paths in for Python functions. */
-#include "channel_pin.h"
 #include "direct.h"
 
 struct Known known;
@@ -12,7 +11,7 @@ static const struct {
 } groups[] = {
     {"fence", fence_calls},   {"atomic", atomic_calls},       {"array", array_calls},
     {"fifo", fifo_calls},     {"fifo view", fifo_view_calls}, {"mbarrier", mbarrier_calls},
-    {"signal", signal_calls}, {"channel", channel_calls},
+    {"signal", signal_calls},
 };
 
 static Hot *find(const char *group, const char *name)
@@ -132,7 +131,7 @@ static int execute(PyObject *module)
     PyObject *package;
     bool failed;
 
-    if (!claim_process() || !intern_names() || !make_pin_type() || !set_up_fifo_views())
+    if (!claim_process() || !intern_names() || !set_up_fifo_views())
         return -1;
     memset(known.loads, 0, sizeof known.loads); /* from before a Py_Finalize() */
     known.view_obj = getter_of(&PyMemoryView_Type, "obj");

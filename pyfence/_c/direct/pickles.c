@@ -1,6 +1,6 @@
 #include "pickles.h"
 
-#include "internal/os.h"
+#include "os/memory.h"
 
 /* As the pickletools module documents them. */
 enum {

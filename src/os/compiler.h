@@ -1,0 +1,17 @@
+/* What C99 has no words for. */
+#ifndef PYFENCE_OS_COMPILER_H
+#define PYFENCE_OS_COMPILER_H
+
+#if defined(__GNUC__)
+#define PYFENCE_HOT static inline __attribute__((__always_inline__, __unused__))
+#define PYFENCE_COLD static __attribute__((__noinline__))
+#define PYFENCE_RARELY(condition) __builtin_expect(!!(condition), 0)
+#define PYFENCE_THREAD_LOCAL __thread
+#else
+#define PYFENCE_HOT static __forceinline
+#define PYFENCE_COLD static __declspec(noinline)
+#define PYFENCE_RARELY(condition) (condition)
+#define PYFENCE_THREAD_LOCAL __declspec(thread)
+#endif
+
+#endif
