@@ -45,7 +45,8 @@ def main() -> None:
     peers = ROOT / "bench/requirements.txt"
     dev.once("benchmark peers", [peers], *dev.PIP, "--requirement", str(peers))
     install_native_peers()
-    environment = {**os.environ, "PYTHONPATH": str(ROOT / "bench"), "OPENBLAS_NUM_THREADS": "1"}
+    path = os.pathsep.join([str(ROOT / "bench"), str(ROOT)])
+    environment = {**os.environ, "PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}
     os.execve(dev.PYTHON, [dev.PYTHON, "-P", "-m", "suite", *sys.argv[1:]], environment)
 
 

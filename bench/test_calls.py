@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-sys.path.insert(0, str(Path(__file__).parent))
+sys.path.extend(map(str, Path(__file__).parents[:2]))
 from suite.groups.calls import STATEMENTS
 
 UNROLLED, LOOPS = 20, 10  # one sample is this many calls, so the loop and the clock hardly count

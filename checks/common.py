@@ -10,6 +10,11 @@ SOURCES = ROOT / "src"
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 
 
+def library_sources(src: Path = SOURCES) -> list[Path]:
+    """The C files of the library, without the self-tests. `src` may be a copy of src/."""
+    return sorted(path for path in src.rglob("*.c") if path.parent.name != "selftest")
+
+
 def run(
     *command: object, stdin: str = "", cwd: Path | None = None, timeout: float = 600, **env: object
 ) -> str:

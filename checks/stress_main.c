@@ -1,5 +1,5 @@
 /* The native half of `pyfence stress` and `pyfence litmus` as a program that needs no Python, for
- * emulators and sanitizers. Build it with the C files of src, src/internal and src/selftest.
+ * emulators and sanitizers. Build it with all the C files under src.
  *
  *   stress_main [--seconds N] [--seed N] [--only TEXT] [--litmus | --sabotage]
  *

@@ -16,7 +16,7 @@ from pathlib import Path
 import cffi
 
 from checks import wheels
-from checks.common import ROOT, run
+from checks.common import ROOT, library_sources, run
 
 FOLDER = ROOT / "build/wine"
 PYTHON = FOLDER / "python"
@@ -56,7 +56,8 @@ def install_pyfence() -> None:
     package = SITE / "pyfence"
     shutil.rmtree(package, ignore_errors=True)
     wheels.copy_checkout(SITE, "pyfence")
-    private = shutil.ignore_patterns("*.c", "internal", "selftest")
+    layers = {path.parent.name for path in ROOT.glob("src/*/*.c")}
+    private = shutil.ignore_patterns("*.c", *layers)
     shutil.copytree(ROOT / "src", package / "include/pyfence", ignore=private)
 
     gather = runpy.run_path(str(ROOT / "pyfence/_c/declarations.py"))["gather"]
@@ -73,7 +74,8 @@ def install_pyfence() -> None:
         run(
             *[sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-windows-gnu", "-shared"],
             *["-O2", "-g0", "-DPy_LIMITED_API=0x030B0000", f"-I{PYTHON}/include", f"-I{ROOT}/src"],
-            *[*sources, *files("*.c", "src src/internal pyfence/_c"), PYTHON / "libs/python3.lib"],
+            *[*sources, *library_sources(), *files("*.c", "pyfence/_c")],
+            *[PYTHON / "libs/python3.lib"],
             *["-lapi-ms-win-core-synch-l1-2-0", "-o", package / f"{name}.pyd"],
         )
 

@@ -7,8 +7,8 @@ Between processes: Segment, Pipe, Queue and Broadcast.
 To find a missing fence: pyfence.model.
 """
 
-from ._atomic_array import AtomicArray
-from ._atomics import (
+from ._atomics.array import AtomicArray
+from ._atomics.atomic import (
     AtomicF32,
     AtomicF64,
     AtomicI8,
@@ -20,10 +20,22 @@ from ._atomics import (
     AtomicU32,
     AtomicU64,
 )
-from ._backend import ffi, lib
-from ._errors import Error, LayoutError, MessageTooLarge, PeerDied
-from ._fences import cpu_relax, dma_mb, dma_rmb, dma_wmb, fence, io_mb, io_rmb, io_wmb, mb, rmb, wmb
-from ._order import ACQ_REL, ACQUIRE, RELAXED, RELEASE, SEQ_CST, Order
+from ._atomics.fences import (
+    cpu_relax,
+    dma_mb,
+    dma_rmb,
+    dma_wmb,
+    fence,
+    io_mb,
+    io_rmb,
+    io_wmb,
+    mb,
+    rmb,
+    wmb,
+)
+from ._core.backend import ffi, lib
+from ._core.errors import Error, LayoutError, MessageTooLarge, PeerDied
+from ._core.order import ACQ_REL, ACQUIRE, RELAXED, RELEASE, SEQ_CST, Order
 
 __version__ = "0.1.0"
 
@@ -78,30 +90,30 @@ __all__ = [
 
 # Loaded on first use, so that importing pyfence costs only what fences and atomics need.
 _LAZY = {
-    "CopyEngine": "_copy_engine",
+    "CopyEngine": "_handoffs.copy_engine",
     "Broadcast": "_channels",
     "Connection": "_channels",
-    "Fifo": "_fifo",
-    "MBarrier": "_mbarrier",
+    "Fifo": "_handoffs.fifo",
+    "MBarrier": "_handoffs.mbarrier",
     "Pipe": "_channels",
     "Queue": "_channels",
     "Segment": "_segment",
-    "Signal": "_signal",
+    "Signal": "_handoffs.signal",
     "get_include": "_info",
     "info": "_info",
-    "put_signal": "_signal",
+    "put_signal": "_handoffs.signal",
 }
 
 TYPE_CHECKING = False  # importing typing would double the import time
 if TYPE_CHECKING:
     from . import model as model
     from ._channels import Broadcast, Connection, Pipe, Queue
-    from ._copy_engine import CopyEngine
-    from ._fifo import Fifo
+    from ._handoffs.copy_engine import CopyEngine
+    from ._handoffs.fifo import Fifo
+    from ._handoffs.mbarrier import MBarrier
+    from ._handoffs.signal import Signal, put_signal
     from ._info import get_include, info
-    from ._mbarrier import MBarrier
     from ._segment import Segment
-    from ._signal import Signal, put_signal
 else:
     del TYPE_CHECKING
 

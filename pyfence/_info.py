@@ -6,7 +6,7 @@ import re
 from typing import TypedDict
 
 from . import __version__
-from ._backend import NAME, ffi, lib
+from ._core.backend import NAME, ffi, lib
 
 
 class Info(TypedDict):

@@ -7,14 +7,15 @@ import sys
 from typing import TYPE_CHECKING, Any, Self
 from weakref import ref
 
-from ._backend import ffi, lib
-from ._memory import count_of
-from ._owner import owned_view
+from ._core.backend import ffi, lib
+from ._core.handle import locators
+from ._core.memory import count_of
+from ._core.views import owned_view
 from ._segment_file import START, File, Header
 from ._segment_system import anchor_for
 
 if TYPE_CHECKING:
-    from ._types import Integer
+    from ._core.types import Integer
 
 # By the address of each mapping: its file, and the owner of its views.
 _mapped: dict[int, tuple[File, ref[Any]]] = {}
@@ -139,3 +140,6 @@ def locate(address: int) -> tuple[Segment, int] | None:
         if 0 <= address - start - START < file.header.size:
             return Segment._on(file, owner()), address - start - START
     return None
+
+
+locators.append(locate)

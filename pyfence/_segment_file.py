@@ -14,10 +14,10 @@ from weakref import WeakSet
 
 from . import _segment_names as names
 from . import _segment_system as system
-from ._backend import ffi, lib
-from ._errors import LayoutError
+from ._core.backend import ffi, lib
+from ._core.errors import LayoutError
+from ._core.timeout import Deadline
 from ._segment_system import Descriptor
-from ._timeout import Deadline
 
 KINDS = ("Segment", "Connection", "Queue", "Broadcast")  # numbered like PYFENCE_PIPE and its kin
 START: int = lib._PYFENCE_CHANNEL_OFFSET  # of what follows the header

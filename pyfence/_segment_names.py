@@ -14,7 +14,7 @@ from contextlib import suppress
 from hashlib import sha256
 from time import sleep
 
-from ._backend import ffi, lib
+from ._core.backend import ffi, lib
 from ._segment_system import Descriptor, last_error
 
 LONGEST = 255

@@ -13,7 +13,7 @@ from multiprocessing import reduction, util
 from typing import Any
 from weakref import WeakSet, ref
 
-from ._backend import REFCOUNTED, ffi
+from ._core.backend import REFCOUNTED, ffi
 
 # Held across fork(), so that no child starts between opening a descriptor and noting it.
 fork_lock = threading.RLock()

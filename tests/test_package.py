@@ -42,7 +42,8 @@ def test_import_loads_only_what_fences_and_atomics_need():
         import pyfence
         pyfence.wmb(), pyfence.AtomicU64().fetch_add(1)
         loaded = set(sys.modules) - before
-        heavy = {"typing", "enum", "re", "threading", "pickle", "cffi", "numpy", "pyfence._fifo"}
+        heavy = {"typing", "enum", "re", "threading", "pickle", "cffi", "numpy"}
+        heavy.add("pyfence._handoffs")
         assert "pyfence._atomics" in loaded and not heavy & loaded, heavy & loaded
         """
     )

@@ -10,6 +10,8 @@ from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 
+from checks.common import library_sources
+
 from . import BENCH, BUILD, MIB, ROOT
 from .crew import PATIENCE
 from .row import Contender, Failure, Sample
@@ -34,7 +36,7 @@ def output(*command: object, timeout: float = PATIENCE, **environment: str) -> s
 def compiled(source: Path, *flags: str, suffix: str = ".o") -> Path:
     """Compiles again only if the source, a header or a flag has changed."""
     command = [CXX if source.suffix == ".cpp" else CC, *FLAGS, f"-I{ROOT / 'src'}", *flags]
-    own = BENCH.glob("native/*.hpp") if BENCH in source.parents else ROOT.glob("src/internal/*.h")
+    own = BENCH.glob("native/*.hpp") if BENCH in source.parents else ROOT.glob("src/*/*.h")
     inputs = [source, *sorted([*ROOT.glob("src/*.h"), *own])]
     digest = hashlib.sha256(b"".join([repr(command).encode(), *map(Path.read_bytes, inputs)]))
     name = f"{source.parent.name}-{source.stem}"
@@ -49,7 +51,7 @@ def compiled(source: Path, *flags: str, suffix: str = ".o") -> Path:
 
 @cache
 def program() -> Path:
-    sources = [BENCH / "native/main.cpp", *ROOT.glob("src/*.c"), *ROOT.glob("src/internal/*.c")]
+    sources = [BENCH / "native/main.cpp", *library_sources()]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(lambda source: compiled(source, "-c"), sources))
     output(CXX, *FLAGS, *objects, "-o", BUILD / "native")

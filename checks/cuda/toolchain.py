@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import runpy
 import shutil
 import subprocess
 import sysconfig
@@ -11,6 +12,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
+library_sources = runpy.run_path(str(HERE.parent / "common.py"))["library_sources"]
 WHEELS = Path(sysconfig.get_path("platlib"), "nvidia")
 TARGETS = (75, 80, 90)
 STRICT = ("-std=c++17", "-Werror", "all-warnings", "-Xcompiler", "-Wall,-Wextra,-Werror")
@@ -139,6 +141,5 @@ def build_program(source: Path, *options: str) -> Path:
 @functools.cache
 def _library_objects() -> list[Path]:
     library = scratch() / "pyfence.o"
-    sources = [*ROOT.glob("src/*.c"), *ROOT.glob("src/internal/*.c")]
-    run("gcc", "-O2", "-fPIC", "-r", *sources, "-o", library)
+    run("gcc", "-O2", "-fPIC", "-r", *library_sources(), "-o", library)
     return [library]

@@ -10,12 +10,11 @@ import sys
 
 import pytest
 
-from checks.common import ROOT, SOURCES, STRICT, run
+from checks.common import ROOT, SOURCES, STRICT, library_sources, run
 from checks.wine import find_wine
 
 PROGRAM = [
-    *sorted(SOURCES.glob("*.c")),
-    *sorted(SOURCES.glob("internal/*.c")),
+    *library_sources(),
     *sorted(SOURCES.glob("selftest/*.c")),
     ROOT / "checks/stress_main.c",
 ]

@@ -5,7 +5,6 @@ import sys
 import threading
 
 import handoff
-
 import pyfence as pf
 
 words = array.array("Q", [0, 0])

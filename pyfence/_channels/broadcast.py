@@ -5,14 +5,14 @@ from __future__ import annotations
 import errno
 from typing import TYPE_CHECKING, Self
 
-from .._backend import accelerate, lib
-from .._memory import in_range, whole_number
+from .._core.backend import accelerate, lib
+from .._core.memory import in_range, whole_number
 from .._segment_file import File
 from .core import DEFAULT_CAPACITY, MOST, RECEIVES, SENDS, Core, make_file, ring_for
 from .stream import HOT, Stream
 
 if TYPE_CHECKING:
-    from .._types import Integer
+    from .._core.types import Integer
 
 
 class Broadcast(Stream):

@@ -8,18 +8,18 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from .. import _segment_system as system
-from .._backend import accelerate, lib
-from .._memory import whole_number
+from .._core.backend import accelerate, lib
+from .._core.memory import whole_number
+from .._core.timeout import Deadline
 from .._segment_file import File
 from .._segment_system import Descriptor
-from .._timeout import Deadline
 from . import handover
 from .core import DEFAULT_CAPACITY, RECEIVES, SENDS, Core, make_file, ring_for
 from .pickling import dumps
 from .stream import HOT, Stream
 
 if TYPE_CHECKING:
-    from .._types import Integer
+    from .._core.types import Integer
 
 
 def _socket_pair(private: bool = False) -> tuple[Descriptor, Descriptor]:

@@ -11,9 +11,9 @@ from typing import Any
 from weakref import WeakSet
 
 from .. import _segment_system as system
-from .._backend import ffi, lib
-from .._errors import LayoutError
-from .._memory import whole_number
+from .._core.backend import ffi, lib
+from .._core.errors import LayoutError
+from .._core.memory import whole_number
 from .._segment_file import KINDS, START, File
 from .._segment_system import Descriptor
 

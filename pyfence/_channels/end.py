@@ -11,11 +11,11 @@ from time import monotonic, sleep
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from .. import _segment_system as system
-from .._backend import ffi, lib
-from .._errors import MessageTooLarge, PeerDied
-from .._handle import Handle, Lease
-from .._memory import count_of, foundations_of
-from .._timeout import HANDED_ON_S, Deadline
+from .._core.backend import ffi, lib
+from .._core.errors import MessageTooLarge, PeerDied
+from .._core.handle import Handle, Lease
+from .._core.memory import count_of, foundations_of
+from .._core.timeout import HANDED_ON_S, Deadline
 from .core import LARGEST, RECEIVES, SENDS, Core, corrupt, feed
 from .pickling import loads
 from .pins import borrow

@@ -14,7 +14,7 @@ from pickle import PickleBuffer, Pickler
 from types import SimpleNamespace
 from typing import Any
 
-from .._backend import ffi, lib
+from .._core.backend import ffi, lib
 
 _LARGE = lib._PYFENCE_WORTH_HUGE_PAGES
 _NEWLINE = re.compile(b"\n")

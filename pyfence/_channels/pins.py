@@ -11,10 +11,10 @@ from _thread import get_ident
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
-from .._backend import REFCOUNTED, ffi, lib
-from .._owner import owned_view, release_view
+from .._core.backend import REFCOUNTED, ffi, lib
+from .._core.timeout import Deadline
+from .._core.views import owned_view, release_view
 from .._segment_system import anchor_for
-from .._timeout import Deadline
 from .core import SENDS
 
 if TYPE_CHECKING:

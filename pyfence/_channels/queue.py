@@ -7,10 +7,10 @@ from queue import Empty, Full
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from .._backend import accelerate, ffi
-from .._memory import whole_number
+from .._core.backend import accelerate, ffi
+from .._core.memory import whole_number
+from .._core.timeout import Deadline
 from .._segment_file import File
-from .._timeout import Deadline
 from .core import LARGEST, RECEIVES, SENDS, Core, backlog, make_file
 from .end import TIMEOUT, End
 from .pickling import dumps
@@ -19,7 +19,7 @@ from .stream import lenient
 if TYPE_CHECKING:
     import typing_extensions
 
-    from .._types import Integer
+    from .._core.types import Integer
 
     T = typing_extensions.TypeVar("T", default=Any)
 else:

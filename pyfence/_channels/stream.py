@@ -10,18 +10,18 @@ from operator import itemgetter
 from time import monotonic, sleep
 from typing import TYPE_CHECKING, Any
 
-from .._backend import ffi, lib
-from .._memory import Memory, count_of, view_of, whole_number
+from .._core.backend import ffi, lib
+from .._core.memory import Memory, count_of, view_of, whole_number
+from .._core.timeout import Deadline
 from .._segment_file import File
 from .._segment_system import Descriptor
-from .._timeout import Deadline
 from .core import LARGEST, RECEIVES, SENDS, Core
 from .end import TIMEOUT, End
 from .pickling import dumps
 from .pins import Loan, Reservation, reserve
 
 if TYPE_CHECKING:
-    from .._types import Buffer, Integer
+    from .._core.types import Buffer, Integer
 
 HOT = """send recv send_bytes recv_bytes recv_bytes_into poll
     _send_pieces _offer _gather _borrow _reserve _finish"""

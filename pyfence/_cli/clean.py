@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from .._errors import LayoutError
+from .._core.errors import LayoutError
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:

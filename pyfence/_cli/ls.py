@@ -6,8 +6,8 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
-from .._backend import lib
-from .._errors import LayoutError
+from .._core.backend import lib
+from .._core.errors import LayoutError
 
 
 def _describe(path: str) -> dict[str, Any]:

@@ -11,13 +11,13 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from pyfence import SEQ_CST, AtomicArray, MBarrier, Order, Signal, _hook, ffi, lib
-from pyfence._atomics import Atomic
-from pyfence._handle import Handle
-from pyfence._memory import check_place, count_of, view_of
-from pyfence._order import checked_order
-from pyfence._scalar import SCALARS, Scalar, scalar_of
-from pyfence._signal import checked_update
-from pyfence._timeout import Deadline
+from pyfence._atomics.atomic import Atomic
+from pyfence._atomics.scalar import SCALARS, Scalar, scalar_of
+from pyfence._core.handle import Handle
+from pyfence._core.memory import check_place, count_of, view_of
+from pyfence._core.order import checked_order
+from pyfence._core.timeout import Deadline
+from pyfence._handoffs.signal import checked_update
 
 from . import _sleep
 from ._memory import Memory, refuse

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import sys
 
-from ._backend import ffi
-from ._order import refuse_order
+from .backend import ffi
+from .order import refuse_order
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Self
 
-    from ._types import Buffer, Integer
+    from .types import Buffer, Integer
 
 CACHE_LINES = 128
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
-from ._backend import ffi, lib
-from ._errors import LayoutError
-from ._handle import Handle
-from ._hook import StandIn
-from ._memory import Memory, whole_number
-from ._timeout import Deadline
+from .._core.backend import ffi, lib
+from .._core.errors import LayoutError
+from .._core.handle import Handle
+from .._core.memory import Memory, whole_number
+from .._core.timeout import Deadline
+from .._hook import StandIn
 
 if TYPE_CHECKING:
-    from ._types import Buffer, Integer
+    from .._core.types import Buffer, Integer
 
 _PROBLEMS = {
     lib.PYFENCE_FOREIGN: "the buffer holds no {0} at this offset; check the offset, and call "

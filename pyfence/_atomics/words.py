@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from ._backend import ffi
-from ._handle import Handle
-from ._order import checked_order
-from ._scalar import SCALARS
-from ._timeout import Deadline
+from .._core.backend import ffi
+from .._core.handle import Handle
+from .._core.order import checked_order
+from .._core.timeout import Deadline
+from .scalar import SCALARS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Generic, TypeVar
 
-    from ._memory import Memory
-    from ._order import Order
-    from ._scalar import Scalar
+    from .._core.memory import Memory
+    from .._core.order import Order
+    from .scalar import Scalar
 
     T = TypeVar("T")
 else:

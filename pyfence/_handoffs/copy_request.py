@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ._backend import REFCOUNTED, ffi, lib
-from ._memory import foundations_of, release_all, view_of
+from .._core.backend import REFCOUNTED, ffi, lib
+from .._core.memory import foundations_of, release_all, view_of
 
 if TYPE_CHECKING:
-    from ._handle import Handle
-    from ._types import Buffer
+    from .._core.handle import Handle
+    from .._core.types import Buffer
 
 UNSUBMITTED = (1 << 64) - 1
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from time import perf_counter_ns, sleep
 
-from ._order import refuse_order
+from .order import refuse_order
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

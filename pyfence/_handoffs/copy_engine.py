@@ -6,18 +6,18 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from . import _hook
-from ._backend import lib
-from ._copy_request import UNSUBMITTED, Request
-from ._copy_thread import CopyThread
-from ._errors import LayoutError
-from ._mbarrier import MBarrier
-from ._memory import count_of
-from ._signal import Op, Signal, checked_update
-from ._timeout import RECHECK_NS, Deadline
+from .. import _hook
+from .._core.backend import lib
+from .._core.errors import LayoutError
+from .._core.memory import count_of
+from .._core.timeout import RECHECK_NS, Deadline
+from .copy_request import UNSUBMITTED, Request
+from .copy_thread import CopyThread
+from .mbarrier import MBarrier
+from .signal import Op, Signal, checked_update
 
 if TYPE_CHECKING:
-    from ._types import Buffer, Integer
+    from .._core.types import Buffer, Integer
 
 _OK, _TIMEOUT = lib.PYFENCE_OK, lib.PYFENCE_TIMEOUT
 _CLOSED = "this CopyEngine is closed; make a new one"

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from . import _hook
-from ._backend import fast, lib
-from ._order import ACQ_REL, ACQUIRE, RELEASE, SEQ_CST, Order, checked_order
+from .. import _hook
+from .._core.backend import fast, lib
+from .._core.order import ACQ_REL, ACQUIRE, RELEASE, SEQ_CST, Order, checked_order
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ._backend import ffi, lib
-from ._copy_request import Request
-from ._timeout import RECHECK_NS
+from .._core.backend import ffi, lib
+from .._core.timeout import RECHECK_NS
+from .copy_request import Request
 
 # Only these references keep a thread's buffers out of the garbage collector's hands, where another
 # finaliser of the same cycle could unmap them first.

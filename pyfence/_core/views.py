@@ -4,7 +4,7 @@ import ctypes
 from functools import lru_cache
 from typing import Any
 
-from ._backend import ffi
+from .backend import ffi
 
 
 @lru_cache(maxsize=256)

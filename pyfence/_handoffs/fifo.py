@@ -11,16 +11,16 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakValueDictionary
 
-from ._backend import accelerate, ffi, lib
-from ._errors import MessageTooLarge
-from ._fifo_views import Loan, Reservation
-from ._hook import StandIn
-from ._layout import Layout
-from ._memory import Memory, count_of, snapshot, whole_number
-from ._timeout import HANDED_ON_S, Deadline
+from .._core.backend import accelerate, ffi, lib
+from .._core.errors import MessageTooLarge
+from .._core.memory import Memory, count_of, snapshot, whole_number
+from .._core.timeout import HANDED_ON_S, Deadline
+from .._hook import StandIn
+from .fifo_views import Loan, Reservation
+from .layout import Layout
 
 if TYPE_CHECKING:
-    from ._types import Buffer, Integer
+    from .._core.types import Buffer, Integer
 
 _OK, _TIMEOUT = lib.PYFENCE_OK, lib.PYFENCE_TIMEOUT
 _MAX_CAPACITY = 1 << 48

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from ._order import Order
-from ._timeout import RECHECK_NS
+from .order import Order
+from .timeout import RECHECK_NS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,13 +15,15 @@ if TYPE_CHECKING:
 
     F = TypeVar("F", bound=Callable[..., Any])
 
+_FOLDER = os.path.dirname(os.path.dirname(__file__))
+
 if "t" in getattr(sys, "abiflags", ""):
     from importlib.util import find_spec
 
     # Free-threaded Python would load an abi3 module, and crash.
-    if ".abi3." in str(getattr(find_spec(f"{__package__}._cffi"), "origin", "")):
+    if ".abi3." in str(getattr(find_spec("pyfence._cffi"), "origin", "")):
         raise ImportError(
-            f"pyfence in {os.path.dirname(__file__)} is built for a Python with the GIL; install "
+            f"pyfence in {_FOLDER} is built for a Python with the GIL; install "
             "it with this interpreter's pip, and start Python from outside that directory"
         )
 
@@ -30,17 +32,17 @@ REFCOUNTED = sys.implementation.name == "cpython"
 try:
     if REFCOUNTED:
         # On either backend, and first: it refuses a second interpreter before that reaches cffi.
-        from ._direct import Package
+        from .._direct import Package
 
     # _cffi imports this from C, where PyInstaller and its like do not look.
     import _cffi_backend  # noqa: F401
 
-    from ._cffi import ffi, lib
+    from .._cffi import ffi, lib
 except ModuleNotFoundError as error:
-    if error.name not in (f"{__package__}._cffi", f"{__package__}._direct"):
+    if error.name not in ("pyfence._cffi", "pyfence._direct"):
         raise
     raise ImportError(
-        f"pyfence's C extension is not built in {os.path.dirname(__file__)}. In a checkout, run "
+        f"pyfence's C extension is not built in {_FOLDER}. In a checkout, run "
         "`python3 dev.py setup` and use .venv, or `pip install -e .`; to use an installed pyfence, "
         "start Python from another directory."
     ) from None
@@ -52,8 +54,8 @@ if NAME not in ("direct", "cffi"):
     raise ImportError(f"PYFENCE_BACKEND is {NAME!r}; set it to 'direct' or 'cffi', or unset it")
 
 if TYPE_CHECKING or NAME == "direct":
-    from . import _direct
-    from ._direct import Base
+    from .. import _direct
+    from .._direct import Base
 
     _direct.configure(tuple(Order), RECHECK_NS)
     sys.modules["pyfence"].__class__ = Package

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal, Self
 
-from ._backend import accelerate, fast, ffi, lib
-from ._handle import Word
-from ._hook import StandIn
-from ._layout import Layout
-from ._memory import Memory, view_of, whole_number
-from ._scalar import SCALARS
-from ._timeout import Deadline
+from .._atomics.scalar import SCALARS
+from .._core.backend import accelerate, fast, ffi, lib
+from .._core.handle import Word
+from .._core.memory import Memory, view_of, whole_number
+from .._core.timeout import Deadline
+from .._hook import StandIn
+from .layout import Layout
 
 if TYPE_CHECKING:
-    from ._types import Buffer, Integer
+    from .._core.types import Buffer, Integer
 
 Comparison = Literal["==", "!=", ">", ">=", "<", "<="]
 Op = Literal["set", "add"]

@@ -13,12 +13,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
-from ._backend import REFCOUNTED, ffi, lib
-from ._owner import owned_view, release_view
-from ._timeout import Deadline
+from .._core.backend import REFCOUNTED, ffi, lib
+from .._core.timeout import Deadline
+from .._core.views import owned_view, release_view
 
 if TYPE_CHECKING:
-    from ._fifo import Fifo
+    from .fifo import Fifo
 
 
 class _Block:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from ._backend import accelerate
-from ._hook import StandIn
-from ._memory import Memory, whole_number
-from ._order import SEQ_CST, Order
-from ._scalar import SCALARS, scalar_of
-from ._words import HOT, Words
+from .._core.backend import accelerate
+from .._core.memory import Memory, whole_number
+from .._core.order import SEQ_CST, Order
+from .._hook import StandIn
+from .scalar import SCALARS, scalar_of
+from .words import HOT, Words
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, Self
 
-    from ._types import Buffer, Integer
+    from .._core.types import Buffer, Integer
 
 
 class AtomicArray(Words["Any"]):

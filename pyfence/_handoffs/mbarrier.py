@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
-from ._backend import accelerate, ffi, lib
-from ._hook import StandIn
-from ._layout import Layout
-from ._memory import Memory, in_range, whole_number
-from ._timeout import Deadline
+from .._core.backend import accelerate, ffi, lib
+from .._core.memory import Memory, in_range, whole_number
+from .._core.timeout import Deadline
+from .._hook import StandIn
+from .layout import Layout
 
 if TYPE_CHECKING:
-    from ._types import Buffer, Integer
+    from .._core.types import Buffer, Integer
 
 _MAX_TX = (1 << lib.PYFENCE_MBARRIER_TX_BITS) - 1
 _NO_TOKEN = 2

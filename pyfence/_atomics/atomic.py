@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import sys
 
-from ._backend import accelerate
-from ._handle import Word
-from ._hook import StandIn
-from ._memory import Memory, whole_number
-from ._order import SEQ_CST, Order
-from ._scalar import SCALARS, Scalar
-from ._words import HOT, Words
+from .._core.backend import accelerate
+from .._core.handle import Word
+from .._core.memory import Memory, whole_number
+from .._core.order import SEQ_CST, Order
+from .._hook import StandIn
+from .scalar import SCALARS, Scalar
+from .words import HOT, Words
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, ClassVar, Generic, Self, TypeVar
 
-    from ._types import Buffer, Integer, Real
+    from .._core.types import Buffer, Integer, Real
 
     T = TypeVar("T", bound=float)  # what a load gives
     V = TypeVar("V", bound=Real)  # what a store takes
 else:
-    from ._words import Generic
+    from .words import Generic
 
     T = V = None
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 
-from ._backend import ffi, lib
-from ._memory import whole_number
-from ._order import refuse_order
+from .._core.backend import ffi, lib
+from .._core.memory import whole_number
+from .._core.order import refuse_order
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""Fences, atomics, and arrays of atomics."""

@@ -1,0 +1,1 @@
+"""What every class stands on: the backend, errors, orders, timeouts, buffers and handles."""
