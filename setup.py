@@ -71,7 +71,7 @@ class BuildExtensions(build_ext):
         ffi = cffi.FFI()
         ffi.cdef(declared)
         ffi.set_source("pyfence._cffi", source)
-        path = Path(self.build_temp, "_cffi.c")
+        path = Path("build/generated/_cffi.c")
         path.parent.mkdir(parents=True, exist_ok=True)
         ffi.emit_c_code(str(path))
         return str(path)

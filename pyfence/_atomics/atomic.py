@@ -79,7 +79,7 @@ class Atomic(Words[T], Word, Generic[T, V]):
     @property
     def address(self) -> int:
         """Where the word is, for C code or a device."""
-        return self._leased().memory.address
+        return int(self._leased().memory.address)
 
     def _reopen(self) -> tuple[Callable[..., Self], tuple[Any, ...]]:
         return type(self).from_buffer, ()

@@ -47,13 +47,9 @@ class Words(Handle, Generic[T]):
         self._length = length
         self._readonly = memory.readonly
 
-    def _word(self, index: int, scalar: Scalar) -> Any:
-        """A ticket for one word, to pass straight to C."""
-        lease = self._leased()
-        return lease.ticket(ffi.cast(f"{scalar.ctype} *", lease.state + index))
-
     def _on_word(self, index: int, scalar: Scalar, operation: str, *arguments: Any) -> Any:
-        return scalar.function(operation)(self._word(index, scalar), *arguments)
+        word = ffi.cast(f"{scalar.ctype} *", self._leased().state + index)
+        return self._counted(scalar.function(operation), (word, *arguments))
 
     def _load(self, index: int, order: Order) -> T:
         value: T = self._on_word(index, self._scalar, "load", checked_order(order, "load"))

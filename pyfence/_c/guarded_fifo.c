@@ -36,20 +36,17 @@ static void hold(pyfence_guarded *guarded, const pyfence_end *end)
 static void link_pin(pyfence_guarded *guarded, pyfence_end *end, pyfence_pin *pin, const void *data,
                      uint64_t position)
 {
-    pin->offset = (uint64_t)((const unsigned char *)data - guarded->fifo.data);
+    pin->data = data;
+    pin->guarded = guarded;
     pin->position = position;
     pin->forks = guarded->forks;
     pin->end = end;
     pin->older = end->newest;
     *(pin->older ? &pin->older->newer : &end->oldest) = pin;
     end->newest = pin;
+    end->pins++;
     if (!pin->older)
         hold(guarded, end);
-}
-
-static bool linked(const pyfence_guarded *guarded, const pyfence_pin *pin)
-{
-    return pin->end && pin->forks == guarded->forks;
 }
 
 static const pyfence_pin *oldest_of(const pyfence_end *end, uint64_t thread)
@@ -81,8 +78,8 @@ void pyfence_guarded_forget(pyfence_guarded *guarded)
 {
     pyfence_fifo *fifo = &guarded->fifo;
 
-    memset(&guarded->producer, 0, sizeof guarded->producer);
-    memset(&guarded->consumer, 0, sizeof guarded->consumer);
+    guarded->producer = (pyfence_end){.pins = guarded->producer.pins};
+    guarded->consumer = (pyfence_end){.pins = guarded->consumer.pins};
     fifo->reserved = fifo->write_hold = fifo->read_hold = PYFENCE_FIFO_NONE;
     guarded->forks++;
 }
@@ -145,7 +142,7 @@ int pyfence_guarded_shutdown(pyfence_guarded *guarded)
     return unlock(&guarded->producer, pyfence_fifo_shutdown(&guarded->fifo));
 }
 
-int pyfence_guarded_borrow(pyfence_guarded *guarded, pyfence_pin *pin)
+int pyfence_guarded_borrow(pyfence_guarded *guarded, pyfence_pin *pin, uint64_t thread)
 {
     pyfence_fifo *fifo = &guarded->fifo;
     const void *data;
@@ -154,13 +151,15 @@ int pyfence_guarded_borrow(pyfence_guarded *guarded, pyfence_pin *pin)
     lock(&guarded->consumer);
     status = pyfence_fifo_peek(fifo, &data, &pin->size, 0);
     if (status == PYFENCE_OK) {
+        pin->thread = thread;
         link_pin(guarded, &guarded->consumer, pin, data, pyfence_word(&fifo->shared->read));
         pyfence_fifo_consume(fifo);
     }
     return unlock(&guarded->consumer, status);
 }
 
-int pyfence_guarded_reserve(pyfence_guarded *guarded, pyfence_pin *pin, uint64_t size)
+int pyfence_guarded_reserve(pyfence_guarded *guarded, pyfence_pin *pin, uint64_t thread,
+                            uint64_t size)
 {
     void *data;
     int status;
@@ -169,14 +168,16 @@ int pyfence_guarded_reserve(pyfence_guarded *guarded, pyfence_pin *pin, uint64_t
     status = pyfence_fifo_reserve(&guarded->fifo, size, &data, 0);
     if (status == PYFENCE_OK) {
         pin->size = size;
+        pin->thread = thread;
         link_pin(guarded, &guarded->producer, pin, data, guarded->fifo.reserved_at);
         guarded->producer.open = pin;
     }
     return unlock(&guarded->producer, status);
 }
 
-int pyfence_guarded_finish(pyfence_guarded *guarded, pyfence_pin *pin, bool publish, bool viewed)
+int pyfence_guarded_finish(pyfence_pin *pin, bool publish, uint64_t size, bool viewed)
 {
+    pyfence_guarded *guarded = pin->guarded;
     pyfence_fifo *fifo = &guarded->fifo;
     int status;
 
@@ -185,34 +186,14 @@ int pyfence_guarded_finish(pyfence_guarded *guarded, pyfence_pin *pin, bool publ
         return unlock(&guarded->producer, PYFENCE_STATE);
     guarded->producer.open = NULL;
     if (viewed)
-        status = pyfence_fifo_commit_held(fifo, publish ? pin->size : PYFENCE_FIFO_NONE);
+        status = pyfence_fifo_commit_held(fifo, publish ? size : PYFENCE_FIFO_NONE);
     else
-        status = publish ? pyfence_fifo_commit(fifo, pin->size) : pyfence_fifo_cancel(fifo);
+        status = publish ? pyfence_fifo_commit(fifo, size) : pyfence_fifo_cancel(fifo);
     return unlock(&guarded->producer, status);
 }
 
-int pyfence_guarded_trim(pyfence_guarded *guarded, uint64_t thread, uint64_t size, uint64_t *most)
+static void unlink_pin(pyfence_guarded *guarded, pyfence_end *end, const pyfence_pin *pin)
 {
-    pyfence_end *end = &guarded->producer;
-
-    lock(end);
-    if (!end->open || end->open->thread != thread)
-        return unlock(end, PYFENCE_STATE);
-    *most = guarded->fifo.reserved;
-    if (size > *most)
-        return unlock(end, PYFENCE_INVALID);
-    end->open->size = size;
-    return unlock(end, PYFENCE_OK);
-}
-
-void pyfence_guarded_unpin(pyfence_guarded *guarded, pyfence_pin *pin, void *unused)
-{
-    pyfence_end *end = pin->end;
-
-    (void)unused;
-    if (!linked(guarded, pin))
-        return;
-    lock(end);
     if (end->open == pin) {
         end->open = NULL;
         pyfence_fifo_cancel(&guarded->fifo);
@@ -221,8 +202,31 @@ void pyfence_guarded_unpin(pyfence_guarded *guarded, pyfence_pin *pin, void *unu
     *(pin->newer ? &pin->newer->older : &end->newest) = pin->older;
     if (!pin->older)
         hold(guarded, end);
+}
+
+void pyfence_guarded_unpin(pyfence_pin *pin)
+{
+    pyfence_end *end = pin->end;
+
+    if (!end)
+        return;
+    lock(end);
+    if (pin->forks == pin->guarded->forks)
+        unlink_pin(pin->guarded, end, pin);
     pin->end = NULL;
+    end->pins--;
     pyfence_end_unlock(end);
+}
+
+static bool has_pins(pyfence_end *end)
+{
+    lock(end);
+    return unlock(end, end->pins > 0);
+}
+
+bool pyfence_guarded_viewed(pyfence_guarded *guarded)
+{
+    return has_pins(&guarded->producer) || has_pins(&guarded->consumer);
 }
 
 int pyfence_guarded_why_full(pyfence_guarded *guarded, uint64_t thread, uint64_t size,

@@ -13,10 +13,11 @@
 extern "C" {
 #endif
 
-/* A slot that must not be reused. The caller zeroes it, sets `thread`, and keeps it until unpin. */
+/* A slot that must not be reused. The caller zeroes it, and keeps it until unpin. */
 typedef struct pyfence_pin {
-    uint64_t thread;
-    uint64_t offset, size; /* of the payload, in the ring */
+    const void *data;
+    uint64_t size, thread;
+    struct pyfence_guarded *guarded;
     uint64_t position, forks;
     struct pyfence_end *end;
     struct pyfence_pin *older, *newer;
@@ -24,6 +25,7 @@ typedef struct pyfence_pin {
 
 typedef struct pyfence_end {
     uint32_t locked;
+    uint32_t pins; /* with those that were inherited through fork(), which are not in the list */
     pyfence_pin *oldest, *newest;
     pyfence_pin *open; /* the reservation being written */
     uint64_t gap[16];
@@ -31,6 +33,7 @@ typedef struct pyfence_end {
 
 typedef struct pyfence_guarded {
     pyfence_fifo fifo;
+    bool several; /* Python objects have used it */
     pyfence_end producer, consumer;
     uint64_t forks;
 } pyfence_guarded;
@@ -62,18 +65,19 @@ int pyfence_guarded_copy(pyfence_guarded *guarded, pyfence_batch *batch, uint64_
 int pyfence_guarded_consume(pyfence_guarded *guarded, const pyfence_batch *batch);
 
 /* Consumes a message and pins it. */
-int pyfence_guarded_borrow(pyfence_guarded *guarded, pyfence_pin *pin);
+int pyfence_guarded_borrow(pyfence_guarded *guarded, pyfence_pin *pin, uint64_t thread);
 
-/* Opens a reservation and pins it. `finish` publishes pin->size bytes or gives the reservation up;
+/* Opens a reservation and pins it. `finish` publishes `size` bytes or gives the reservation up;
  * `viewed` says that a view can still write to it. */
-int pyfence_guarded_reserve(pyfence_guarded *guarded, pyfence_pin *pin, uint64_t size);
-int pyfence_guarded_finish(pyfence_guarded *guarded, pyfence_pin *pin, bool publish, bool viewed);
+int pyfence_guarded_reserve(pyfence_guarded *guarded, pyfence_pin *pin, uint64_t thread,
+                            uint64_t size);
+int pyfence_guarded_finish(pyfence_pin *pin, bool publish, uint64_t size, bool viewed);
 
-/* Changes the size of the reservation that `thread` has open. */
-int pyfence_guarded_trim(pyfence_guarded *guarded, uint64_t thread, uint64_t size, uint64_t *most);
+/* Safe on any pin, used or not. */
+void pyfence_guarded_unpin(pyfence_pin *pin);
 
-/* Safe on any pin, used or not. The last argument lets it serve as a cffi destructor. */
-void pyfence_guarded_unpin(pyfence_guarded *guarded, pyfence_pin *pin, void *unused);
+/* Whether any view in this process still shows the ring. */
+bool pyfence_guarded_viewed(pyfence_guarded *guarded);
 
 /* Why the caller could not put or get: PYFENCE_STATE if it has a reservation open, PYFENCE_INVALID
  * if its own pins are in the way, else PYFENCE_OK, and waiting may help. */

@@ -6,7 +6,6 @@ import os
 import sys
 
 from .order import Order
-from .timeout import RECHECK_NS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,28 +46,43 @@ except ModuleNotFoundError as error:
         "start Python from another directory."
     ) from None
 
-__all__ = ["NAME", "REFCOUNTED", "Base", "accelerate", "decline_all", "fast", "ffi", "lib"]
+__all__ = ["NAME", "RECHECK_NS", "REFCOUNTED", "Base", "accelerate", "decline_all", "fast", "ffi"]
+__all__ += ["lib", "now"]
 
 NAME = os.environ.get("PYFENCE_BACKEND", "").strip().lower() or ("direct" if REFCOUNTED else "cffi")
 if NAME not in ("direct", "cffi"):
     raise ImportError(f"PYFENCE_BACKEND is {NAME!r}; set it to 'direct' or 'cffi', or unset it")
 
-if TYPE_CHECKING or NAME == "direct":
-    from .. import _direct
-    from .._direct import Base
+FOREVER_NS = 1 << 62
 
+
+def _recheck_ns() -> int:
+    """How long a wait may stay in C. Without the variable, C keeps its own intervals."""
+    text = os.environ.get("PYFENCE_RECHECK_MS", "").strip()
+    if not text:
+        return 50_000_000
+    if not (text.isascii() and text.isdigit()):
+        raise ImportError(
+            f"PYFENCE_RECHECK_MS is {text!r}; set it to whole milliseconds, or to 0 for no re-check"
+        )
+    ns = min(int(text) * 1_000_000, FOREVER_NS) or FOREVER_NS
+    lib._pyfence_sleep_set_recheck(ns, ns)
+    return ns
+
+
+RECHECK_NS = _recheck_ns()
+
+if TYPE_CHECKING or REFCOUNTED:
+    from .. import _direct
+    from .._direct import Base, now
+else:
+    from .portable import Base
+
+    now = lib._pyfence_os_now
+
+if NAME == "direct":
     _direct.configure(tuple(Order), RECHECK_NS)
     sys.modules["pyfence"].__class__ = Package
-else:
-
-    class Base:
-        __slots__ = ()
-
-        def _bind(self, lease, state, length, scalar, writable, /):
-            """Without fast paths there is nobody to tell."""
-
-        def _unbind(self):
-            """Likewise."""
 
 
 def decline_all(on: bool) -> None:

@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import sys
-from time import monotonic, sleep
 
 from .. import _hook
-from .backend import REFCOUNTED, Base, ffi, lib
-from .memory import Memory
+from .backend import Base, ffi, lib
+from .timeout import nap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, Self
 
+    from .memory import Memory
     from .timeout import Deadline
-
-# A call in flight leaves within one re-check or one copy. Past this, close() stops waiting for it,
-# and the memory is let go when it does leave.
-_LONGEST_CALL_S = 5.0
-_LONGEST_INHERITED_CALL_S = 0.25  # after fork(), it may be one of a thread that is gone
 
 # Each maps an address to a picklable object that has a `buf` and the offset in that, or to None.
 # The module that makes such objects adds its function, so that handles in them can be pickled.
@@ -28,35 +22,24 @@ locators: list[Callable[[int], tuple[Any, int] | None]] = []
 
 
 class Lease:
-    """Keeps an object's C state and memory alive. Each call in flight has a reference to it."""
+    """A handle's C state, and what keeps the memory under it."""
 
-    __slots__ = ("memory", "pid", "right_to_end", "state")
+    __slots__ = ("memory", "state")
 
-    def __init__(self, memory: Memory, state: Any) -> None:
+    def __init__(self, memory: Any, state: Any) -> None:
         self.memory = memory
         self.state = state
-        self.pid = os.getpid()
-        self.right_to_end = [None]  # the first of several close() calls pops it
-
-    def ticket(self, pointer: Any = None) -> Any:
-        """The state, or another pointer, as an object that keeps this lease.
-
-        Passed straight to C, it is gone when the call returns: before a signal handler runs, and
-        before a traceback could keep it. Its destructor is C, which Ctrl-C cannot interrupt.
-        """
-        return ffi.gc(self.state if pointer is None else pointer, [self].count)
-
-
-def _shared(holder: list[Any]) -> bool:
-    """Whether anything but the list refers to its item, which it may hold several times."""
-    alone = [object()] * len(holder)
-    return sys.getrefcount(holder[0]) > sys.getrefcount(alone[0])
 
 
 class Handle(Base):
-    """An object's hold on its memory."""
+    """An object's hold on its memory.
 
-    __slots__ = ("__weakref__", "_lease")
+    The base class counts the calls in flight, those of the fast paths and those through cffi
+    alike. No Python code runs during one, so neither Ctrl-C nor a signal handler can come between
+    a call and its count.
+    """
+
+    __slots__ = ("__weakref__", "_lease", "_unreleased")
 
     _lease: Lease | None
 
@@ -64,22 +47,26 @@ class Handle(Base):
         """Starts to use `memory` through `state`, a pointer to the C handle or to the word."""
         if hasattr(self, "_lease"):
             raise RuntimeError(f"this {type(self).__name__} is set up already; make a new one")
-        lease = Lease(memory, state)
-        self._bind(lease, int(ffi.cast("uintptr_t", state)), length, scalar, not memory.readonly)
-        self._lease = lease
+        address = int(ffi.cast("uintptr_t", state))
+        self._lease = Lease(memory, state)
+        self._unreleased = [self._lease]  # whichever close() pops it has it alone
+        self._bind(address, length, scalar, not memory.readonly)
+
+    def _closed_error(self) -> Exception:
+        return ValueError(f"this {type(self).__name__} is closed; make or attach a new one")
 
     def _leased(self) -> Lease:
-        """The lease. Keep it out of any frame that may raise, or close() cannot let go."""
+        """The lease. C may use it only in _call() or _counted(), since close() may end it."""
         if _hook.checker is not None:
             _hook.checker.touch(self)
         lease: Lease | None = getattr(self, "_lease", None)
         if lease is None:
-            raise ValueError(f"this {type(self).__name__} is closed; make or attach a new one")
+            raise self._closed_error()
         return lease
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Calls C with the state as first argument."""
-        return function(self._leased().ticket(), *arguments)
+        """Calls a C function with the state as first argument."""
+        return self._counted(function, (self._leased().state, *arguments))
 
     def _wait(self, deadline: Deadline, function: Callable[..., int], *arguments: Any) -> int:
         """Calls a C wait, whose last argument is its timeout, part by part. Returns its status."""
@@ -97,33 +84,43 @@ class Handle(Base):
     def close(self) -> None:
         """Let go of the buffer, once calls in flight have left. Other handles are not affected.
 
-        A thread that waits on this handle gets a ValueError, as does any later call.
+        A thread that waits on this handle gets an error, as does any later call. A copy that
+        another thread has begun is waited for. After Ctrl-C here, call close() again.
         """
-        # One reference for each of the two that are dropped next. Without the GIL, a thread that
-        # drops more than it has taken leaves the count too high until the lease's maker runs.
-        held: list[Any] = [getattr(self, "_lease", None)] * 2
-        if held[0] is None:
+        if not getattr(self, "_unreleased", None) and not self._in_use():
             return
         self._lease = None
-        self._unbind()
-        if not REFCOUNTED:
-            return
+        self._refuse_calls()
+        if lease := self._take_lease():
+            try:
+                self._interrupt(lease)
+            finally:
+                self._unreleased.append(lease)
+        pause = 5e-5
+        while self._in_use():
+            if sys.is_finalizing():
+                return  # a daemon thread's call never returns now
+            nap(pause)
+            pause = min(2 * pause, 2e-3)
+        if lease := self._take_lease():
+            self._release(lease)
+
+    def _take_lease(self) -> Lease | None:
         try:
-            held[0].right_to_end.pop()
+            return self._unreleased.pop()
         except IndexError:
-            held.clear()  # the first one waits for all other references to go
-            return
-        inherited = held[0].pid != os.getpid()
-        end = monotonic() + (_LONGEST_INHERITED_CALL_S if inherited else _LONGEST_CALL_S)
-        while _shared(held):
-            if len(sys._current_frames()) == 1 or monotonic() > end:
-                return
-            sleep(0.0005)
-        # Without the GIL, only the thread that made the memory's views could free them. A view of a
-        # message, or a copy in progress, may still need them.
-        held[0].memory, held = None, [held[0].memory]
-        if type(held[0]) is Memory and not _shared(held):
-            held[0].release()
+            return None
+
+    def _interrupt(self, lease: Lease) -> None:
+        """Hurries the calls in flight. Each ends by itself within one re-check or one copy."""
+
+    def _release(self, lease: Lease) -> None:
+        """Called once, with no call in flight.
+
+        Dropping the lease would not do: a traceback may have it, and without the GIL only the
+        thread that made an object frees it.
+        """
+        lease.memory.release()
 
     def __enter__(self) -> Self:
         return self
@@ -136,7 +133,7 @@ class Handle(Base):
         raise NotImplementedError
 
     def __reduce__(self) -> tuple[Any, ...]:
-        address = self._leased().memory.address
+        address: int = self._leased().memory.address
         place = next(filter(None, (locate(address) for locate in locators)), None)
         if place is None:
             where = "its own storage" if self._leased().memory.private else "a plain buffer"

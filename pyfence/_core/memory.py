@@ -185,6 +185,10 @@ class Memory:
     def pointer(self) -> Any:
         return ffi.cast("char *", self.address)
 
+    def holds(self) -> list[Any]:
+        """What keeps the same bytes until release_all(), whatever becomes of this object."""
+        return [memoryview(it) if type(it) is memoryview else it for it in self._keep.copy()]
+
     def release(self) -> None:
         release_all(self._keep)
 

@@ -1,39 +1,40 @@
 """Timeouts. A wait returns to Python at intervals, to serve Ctrl-C and close().
 
-The clock is perf_counter: on Windows before Python 3.13, monotonic moves in steps of 15.6 ms.
+The clock and the pauses are those of the C library, since programs replace parts of `time`.
 """
 
 from __future__ import annotations
 
-import os
-from time import perf_counter_ns, sleep
+import time
 
+from .backend import FOREVER_NS, RECHECK_NS, lib, now
 from .order import refuse_order
+
+__all__ = ["RECHECK_NS", "Deadline", "let_greenlets_run", "nap", "now"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-_FOREVER = 1 << 62
-HANDED_ON_S = 1.0  # how long a wait allows for another thread or task to drop a pin in its way
+
+def let_greenlets_run(seconds: float = 1e-3) -> bool:
+    """Pauses if gevent or eventlet has made time.sleep() switch tasks. Returns whether it has."""
+    green = str(getattr(time.sleep, "__module__", "")).startswith(("gevent", "eventlet"))
+    if green:
+        time.sleep(seconds)
+    return green
 
 
-def _recheck_ns() -> int:
-    text = os.environ.get("PYFENCE_RECHECK_MS", "").strip() or "50"
-    if not (text.isascii() and text.isdigit()):
-        raise ImportError(
-            f"PYFENCE_RECHECK_MS is {text!r}; set it to whole milliseconds, or to 0 for no re-check"
-        )
-    return min(int(text) * 1_000_000, _FOREVER) or _FOREVER
-
-
-RECHECK_NS = _recheck_ns()
+def nap(seconds: float) -> None:
+    """A pause that is short enough for Ctrl-C to wait."""
+    if not let_greenlets_run(seconds):
+        lib._pyfence_os_nap(int(seconds * 1e9))
 
 
 class Deadline:
     """The end of a wait that starts now."""
 
-    __slots__ = ("_end", "_start", "seconds")
+    __slots__ = ("_end", "_part_end", "_start", "collected", "seconds")
 
     def __init__(self, timeout: float | None) -> None:
         if timeout is None:
@@ -48,26 +49,36 @@ class Deadline:
             )
         else:
             refuse_order(timeout, "timeout")
-            seconds = float(min(timeout, _FOREVER))
+            seconds = float(min(timeout, FOREVER_NS))
         self.seconds = seconds
-        self._start = perf_counter_ns()
-        self._end = self._start + int(min(seconds * 1e9, _FOREVER))
+        self.collected = -1  # the oldest generation of garbage that this wait has collected
+        self._part_end = FOREVER_NS
+        self._start = now()
+        self._end = self._start + int(min(seconds * 1e9, FOREVER_NS))
 
     def next_ns(self) -> int:
         """How long the next part of the wait may take: 0 once the time is over."""
-        return max(0, min(self._end - perf_counter_ns(), RECHECK_NS))
+        if self._part_end <= (at := now()) < self._end and let_greenlets_run():
+            at = now()
+        part = max(0, min(self._end - at, RECHECK_NS))
+        self._part_end = at + part
+        return part
+
+    def left(self) -> float | None:
+        """The rest of the time, as a timeout."""
+        return None if self.seconds >= FOREVER_NS else max(0, self._end - now()) / 1e9
 
     def attempts(self, pause: float = 1e-3, longest: float = 0.03) -> Iterator[None]:
         """Yields at once, and again after growing pauses until the time is over."""
         yield
         while left := self.next_ns():
-            sleep(min(pause, left / 1e9))
+            nap(min(pause, left / 1e9))
             pause = min(2 * pause, longest)
             yield
 
     def waited(self) -> float:
         """The seconds since the wait began."""
-        return (perf_counter_ns() - self._start) / 1e9
+        return (now() - self._start) / 1e9
 
     def error(self, what: str) -> TimeoutError:
         return TimeoutError(f"{what} within {self.seconds:g} s")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from .._core.backend import REFCOUNTED, ffi, lib
@@ -63,7 +64,9 @@ class Request:
     def hold(self, handle: Handle) -> Any:
         """The C state of a barrier or signal, which may then be closed before the copy is done."""
         lease = handle._leased()
-        self._held += (lease.memory, lease.state)
+        with suppress(ValueError):  # from a close() in another thread, which the next line reports
+            self._held += (*lease.memory.holds(), lease.state)
+        handle._leased()
         return lease.state
 
     def refusal(self) -> ValueError | None:

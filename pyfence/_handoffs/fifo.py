@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import gc
 import os
-from _thread import RLock, _count, get_ident
+from _thread import RLock, get_ident
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 from weakref import WeakValueDictionary
 
 from .._core.backend import accelerate, ffi, lib
 from .._core.errors import MessageTooLarge
+from .._core.handle import Lease
 from .._core.memory import Memory, count_of, snapshot, whole_number
-from .._core.timeout import HANDED_ON_S, Deadline
+from .._core.timeout import Deadline
+from .._core.views import Lender, c_address
 from .._hook import StandIn
-from .fifo_views import Loan, Reservation
 from .layout import Layout
 
 if TYPE_CHECKING:
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
 
 _OK, _TIMEOUT = lib.PYFENCE_OK, lib.PYFENCE_TIMEOUT
 _MAX_CAPACITY = 1 << 48
+_PIN = ffi.typeof("pyfence_pin *")
+# A wait behind the caller's own pins allows for another thread or task to drop them.
+_HANDED_ON_S, _PIN_RECHECK_NS = 1.0, 20_000_000
 _PINNED = (
     "an array or view from an earlier reserve() or borrow() still pins its slot, and the ring has "
     "come round to it; delete it, copy it before the block ends, or use a larger capacity"
@@ -42,8 +46,10 @@ class _Guards:
     def share(self, address: int, fresh: Any) -> Any:
         with self._lock:
             known = self._by_address.get(address)
-            if known is not None and lib._pyfence_guarded_reuse(known, fresh):
-                return known
+            if known is not None:
+                known.several = True  # with the GIL held: see try_lock() in _c/direct/fifo.c
+                if lib._pyfence_guarded_reuse(known, fresh):
+                    return known
             return self.replace(address, fresh)
 
     def check_unpinned(self, address: int) -> None:
@@ -66,7 +72,7 @@ class _Guards:
 _guards = _Guards()
 
 
-class Fifo(Layout):
+class Fifo(Layout, Lender):
     """Messages of any length from one producer to one consumer, with the ordering built in.
 
     Fifo(capacity) has its own storage, for threads. Between processes, one side calls
@@ -76,6 +82,9 @@ class Fifo(Layout):
 
     __module__ = "pyfence"
     __slots__ = ("_capacity", "_max_message")
+
+    _unpin = c_address("_pyfence_guarded_unpin")
+    _pins_keep_lease = True
 
     def __init__(self, capacity: Integer = 1 << 20, *, sleep: bool = True) -> None:
         nbytes = self.nbytes(capacity)
@@ -140,6 +149,10 @@ class Fifo(Layout):
         self._adopt(memory, guarded, lib.pyfence_fifo_max_message(fifo))
         self._capacity: int = lib.pyfence_fifo_capacity(fifo)
         self._max_message: int = lib.pyfence_fifo_max_message(fifo)
+
+    def _release(self, lease: Lease) -> None:
+        if not lib._pyfence_guarded_viewed(lease.state):  # or the last view frees the memory
+            super()._release(lease)
 
     @property
     def capacity(self) -> int:
@@ -219,13 +232,15 @@ class Fifo(Layout):
         """After a try that gave `status`: waits a while and returns True, or raises."""
         if status not in (_TIMEOUT, lib.PYFENCE_STATE):
             raise self._put_problem(status)
+        part = deadline.next_ns() if deadline else 0
         why = self._why(deadline, lib._pyfence_guarded_why_full, size, reserving)
         if why == lib.PYFENCE_STATE:
             raise RuntimeError("this thread has a reserve() open; leave its block before sending")
         if deadline is None:
             return False
-        if not (part := deadline.next_ns()):
+        if not part:
             raise deadline.error(f"the Fifo had no room for {size} bytes")
+        part = min(part, _PIN_RECHECK_NS) if why else part
         self._call(lib._pyfence_guarded_wait_room, size, reserving, part)
         return True
 
@@ -234,11 +249,14 @@ class Fifo(Layout):
         why: int = self._call(ask, get_ident(), *arguments)
         if why != lib.PYFENCE_INVALID or deadline is None:
             return why
-        if deadline.next_ns():
-            if _count() and deadline.waited() < HANDED_ON_S:
-                return why
-            gc.collect()  # a pin may be garbage in a cycle
-        if self._call(ask, get_ident(), *arguments) == lib.PYFENCE_INVALID:
+        # A pin may be garbage in a cycle. Only the young generations are cheap to collect.
+        waited, limit = deadline.waited(), min(deadline.seconds, _HANDED_ON_S)
+        generation = 2 if waited >= limit / 10 else 1
+        if deadline.seconds and deadline.collected < generation:
+            deadline.collected = generation
+            gc.collect(generation)
+            why = self._call(ask, get_ident(), *arguments)
+        if why == lib.PYFENCE_INVALID and waited >= limit:
             raise BufferError(_PINNED)
         return why
 
@@ -257,25 +275,25 @@ class Fifo(Layout):
         """
         size = self._check_size(count_of(nbytes, "nbytes"))
         Deadline(timeout)
-        return Reservation(self, size, timeout)
+        return self._block(size, timeout)
 
-    def _check_sent(self, published: bool, status: int) -> None:
-        """At the clean end of a reserve() block."""
-        if not published:
+    def _reserve(self, pin: int, size: int, timeout: float | None) -> None:
+        deadline, reserve = Deadline(timeout), lib._pyfence_guarded_reserve
+        while status := self._call(reserve, ffi.cast(_PIN, pin), get_ident(), size):
+            self._await_room(status, size, True, deadline)
+
+    def _finish(self, pin: int, size: int | None, viewed: bool, timeout: float | None) -> None:
+        publish = size is not None and not self.closed
+        status = lib._pyfence_guarded_finish(ffi.cast(_PIN, pin), publish, size or 0, viewed)
+        if size is not None and not publish:
             raise ValueError("the Fifo was closed inside reserve(), so the message was not sent")
+        if publish and status:
+            self._refuse_reservation(status)
+
+    def _refuse_reservation(self, status: int) -> NoReturn:
         if status == lib.PYFENCE_STATE:
             raise RuntimeError("this reservation belongs to the parent process, which sends it")
-        if status:
-            raise self._put_problem(status)
-
-    def trim(self, nbytes: Integer) -> None:
-        """Inside a reserve() block: send only the first `nbytes`."""
-        size, most = count_of(nbytes, "nbytes"), ffi.new("uint64_t *")
-        status = self._call(lib._pyfence_guarded_trim, get_ident(), min(size, 1 << 63), most)
-        if status == lib.PYFENCE_STATE:
-            raise RuntimeError("there is nothing to trim; call trim() inside a reserve() block")
-        if status:
-            raise ValueError(f"cannot trim to {size} bytes: only {most[0]} are reserved")
+        raise self._put_problem(status)
 
     def get(self, timeout: float | None = None) -> bytes:
         """Return the next message, waiting up to `timeout` seconds for one.
@@ -339,16 +357,22 @@ class Fifo(Layout):
         for as long as it lives, so its bytes never change.
         """
         Deadline(timeout)
-        return Loan(self, timeout)
+        return self._block(None, timeout)
+
+    def _borrow(self, pin: int, timeout: float | None) -> None:
+        deadline = Deadline(timeout)
+        while status := self._call(lib._pyfence_guarded_borrow, ffi.cast(_PIN, pin), get_ident()):
+            self._await_message(status, deadline)
 
     def _await_message(self, status: int, deadline: Deadline) -> None:
         """After a try that gave `status`: waits a while, or raises."""
         if status != _TIMEOUT:
             raise self._get_problem(status)
-        self._why(deadline, lib._pyfence_guarded_why_empty)
-        if not (part := deadline.next_ns()):
+        part = deadline.next_ns()
+        why = self._why(deadline, lib._pyfence_guarded_why_empty)
+        if not part:
             raise deadline.error("no message came")
-        self._call(lib._pyfence_guarded_wait_message, part)
+        self._call(lib._pyfence_guarded_wait_message, min(part, _PIN_RECHECK_NS) if why else part)
 
     def _get_problem(self, status: int) -> Exception:
         if status == lib.PYFENCE_SHUTDOWN:
@@ -380,5 +404,4 @@ class _Messages:
             raise StopIteration from None
 
 
-accelerate(Fifo, "fifo", "put try_put put_many get try_get get_many get_into")
-accelerate(Fifo, "fifo view", "reserve borrow")
+accelerate(Fifo, "fifo", "put try_put put_many get try_get get_many get_into reserve borrow")

@@ -102,24 +102,22 @@ static PyObject *outcome(bool swapped, PyObject *seen)
         *result = box(pyfence_atomic_##T##_##name(word, first, order)); \
         return true;
 
-#define COMMON(T, type, box)                                                               \
-    case OP_load:                                                                          \
-        *result = box(pyfence_atomic_##T##_load(word, order));                             \
-        return true;                                                                       \
-    case OP_store:                                                                         \
-        pyfence_atomic_##T##_store(word, first, order);                                    \
-        *result = Py_NewRef(Py_None);                                                      \
-        return true;                                                                       \
-    case OP_compare_exchange: {                                                            \
-        bool swapped =                                                                     \
-            pyfence_atomic_##T##_compare_exchange(word, &first, (type)operands[1], order); \
-        *result = outcome(swapped, box(first));                                            \
-        return true;                                                                       \
-    }                                                                                      \
-        UPDATE(T, exchange, box)                                                           \
-        UPDATE(T, fetch_min, box)                                                          \
-        UPDATE(T, fetch_max, box)                                                          \
-        UPDATE(T, fetch_add, box)                                                          \
+#define COMMON(T, type, box)                                                                      \
+    case OP_load:                                                                                 \
+        *result = box(pyfence_atomic_##T##_load(word, order));                                    \
+        return true;                                                                              \
+    case OP_store:                                                                                \
+        pyfence_atomic_##T##_store(word, first, order);                                           \
+        *result = Py_NewRef(Py_None);                                                             \
+        return true;                                                                              \
+    case OP_compare_exchange:                                                                     \
+        *swapped = pyfence_atomic_##T##_compare_exchange(word, &first, (type)operands[1], order); \
+        *result = box(first);                                                                     \
+        return true;                                                                              \
+        UPDATE(T, exchange, box)                                                                  \
+        UPDATE(T, fetch_min, box)                                                                 \
+        UPDATE(T, fetch_max, box)                                                                 \
+        UPDATE(T, fetch_add, box)                                                                 \
         UPDATE(T, fetch_sub, box)
 
 #define BOX_0(value) from_integer((uint64_t)(value), false)
@@ -158,7 +156,7 @@ static PyObject *outcome(bool swapped, PyObject *seen)
 
 /* `op` is a constant in each caller, which leaves one jump on the type. */
 PYFENCE_HOT bool apply(int op, const Handle *handle, uint64_t index, PyObject *const *args,
-                       int order, PyObject **result)
+                       int order, PyObject **result, bool *swapped)
 {
     if (order < 0 || (op != OP_load && !handle->writable))
         return false;
@@ -180,7 +178,7 @@ PYFENCE_HOT PyObject *call(int op, bool indexed, PARAMETERS)
     Handle *handle = (Handle *)self;
     PyObject *order, *result = NULL;
     long long index = 0;
-    bool done = false;
+    bool done = false, swapped = false;
 
     if (optional(args, nargs, kwnames, indexed + OPERANDS(op), known.order, &order) &&
         enter(handle)) {
@@ -188,10 +186,12 @@ PYFENCE_HOT PyObject *call(int op, bool indexed, PARAMETERS)
             uint64_t at = (uint64_t)index + (index < 0 ? handle->length : 0);
 
             done = (!indexed || at < handle->length) &&
-                   apply(op, handle, at, args + indexed, order_of(order), &result);
+                   apply(op, handle, at, args + indexed, order_of(order), &result, &swapped);
         }
         leave(handle);
     }
+    if (done && op == OP_compare_exchange)
+        return outcome(swapped, result);
     return done ? result : decline(indexed ? &array_calls[op] : &atomic_calls[op], ARGUMENTS);
 }
 

@@ -24,15 +24,15 @@ enum { DECLINE = -1, RAISED = -2 };
 typedef struct {
     PyObject ob_base;
     void *state;      /* the C handle or the word; valid between enter() and leave() */
-    PyObject *lease;  /* keeps `state` and its memory alive */
-    PyObject *holder; /* borrowed from the lease: the cffi object that `state` came from */
-    uint32_t users;   /* OPEN, and ONE_USER for each call in flight */
+    uint64_t users;   /* OPEN, ONE_USER for each call in flight, and known.forks as it was then */
+    uint64_t length;  /* atomics: how many words. FIFOs: the longest message */
     uint8_t scalar;   /* atomics: which type */
     uint8_t writable; /* atomics */
-    uint64_t length;  /* atomics: how many words. FIFOs: the longest message */
+    struct Block *reservations; /* the open ones, newest first */
 } Handle;
 
 enum { OPEN = 1, ONE_USER = 2 };
+#define ONE_FORK (UINT64_C(1) << 32)
 
 /* A fast path and its twin. A group of them ends with an empty one. */
 typedef struct {
@@ -46,8 +46,8 @@ typedef struct {
 #define HOT(name, function) \
     {{name, (PyCFunction)(void (*)(void))function, METH_FASTCALL | METH_KEYWORDS, NULL}, 0, 0, 0}
 
-extern Hot fence_calls[], atomic_calls[], array_calls[], fifo_calls[], fifo_view_calls[],
-    mbarrier_calls[], signal_calls[], channel_calls[];
+extern Hot fence_calls[], atomic_calls[], array_calls[], fifo_calls[], mbarrier_calls[],
+    signal_calls[], channel_calls[];
 
 /* Objects that fast paths recognise by identity. */
 extern struct Known {
@@ -56,6 +56,7 @@ extern struct Known {
     const PyGetSetDef *view_obj; /* memoryview.obj without a look-up, or NULL */
     uint64_t loads[2]; /* the functions that unpickle small and large messages, once used */
     int64_t recheck_ns;
+    uint64_t forks;  /* ONE_FORK for each fork that led to this process */
     uint32_t hooked; /* while the model checker runs, every call is declined */
 } known;
 
@@ -142,44 +143,64 @@ PYFENCE_HOT bool hooked(void)
     return pyfence_atomic_u32_load(&known.hooked, PYFENCE_RELAXED);
 }
 
-/* Keeps the handle's memory until leave(), even if another thread closes it. False if the call
- * must be declined. */
-PYFENCE_HOT bool enter(Handle *handle)
+/* Calls that were in flight at a fork belong to threads that the child does not have. */
+PYFENCE_HOT uint64_t since_fork(uint64_t users)
+{
+    return (users ^ known.forks) < ONE_FORK ? users : known.forks | (users & OPEN);
+}
+
+/* Makes close() wait until leave(). False if the handle is closed.
+ *
+ * No Python code may run in between, since a close() in it would wait for itself. So check no
+ * signals there, and make no container: on Python 3.11 that may start the garbage collector.
+ */
+PYFENCE_HOT bool count_call(Handle *handle)
 {
 #ifdef Py_GIL_DISABLED
-    uint32_t users = pyfence_atomic_u32_load(&handle->users, PYFENCE_RELAXED);
+    uint64_t users = pyfence_atomic_u64_load(&handle->users, PYFENCE_RELAXED);
 
-    do {
-        if (hooked() || !(users & OPEN))
-            return false;
-    } while (!pyfence_atomic_u32_compare_exchange(&handle->users, &users, users + ONE_USER,
-                                                  PYFENCE_ACQUIRE));
+    /* Pairs with the release in bind(). */
+    while (users & OPEN)
+        if (pyfence_atomic_u64_compare_exchange(&handle->users, &users,
+                                                since_fork(users) + ONE_USER, PYFENCE_ACQUIRE))
+            return true;
+    return false;
 #else
-    if (hooked() || !(handle->users & OPEN))
-        return false;
+    if ((handle->users & ~(ONE_FORK - ONE_USER)) != (known.forks | OPEN)) {
+        if (!(handle->users & OPEN))
+            return false;
+        handle->users = since_fork(handle->users);
+    }
     handle->users += ONE_USER;
-#endif
     return true;
+#endif
+}
+
+/* The same for a fast path. False if the call must be declined. */
+PYFENCE_HOT bool enter(Handle *handle)
+{
+    return !hooked() && count_call(handle);
 }
 
 PYFENCE_HOT void leave(Handle *handle)
 {
 #ifdef Py_GIL_DISABLED
-    bool last = pyfence_atomic_u32_fetch_sub(&handle->users, ONE_USER, PYFENCE_ACQ_REL) == ONE_USER;
+    /* Pairs with the acquire in in_use(). */
+    pyfence_atomic_u64_fetch_sub(&handle->users, ONE_USER, PYFENCE_RELEASE);
 #else
-    bool last = (handle->users -= ONE_USER) == 0;
+    handle->users -= ONE_USER;
 #endif
-
-    if (last)
-        Py_CLEAR(handle->lease);
 }
 
 PYFENCE_HOT bool still_open(const Handle *handle)
 {
-    return pyfence_atomic_u32_load(&handle->users, PYFENCE_RELAXED) & OPEN;
+    return pyfence_atomic_u64_load(&handle->users, PYFENCE_RELAXED) & OPEN;
 }
 
-extern PyType_Spec handle_spec, package_spec;
-bool set_up_fifo_views(void);
+/* Raises the class's error for a closed handle. Returns NULL. */
+PyObject *raise_closed(Handle *handle);
+
+PyObject *make_handle_type(void);
+extern PyType_Spec package_spec;
 
 #endif

@@ -1,23 +1,30 @@
-#include "fifo_calls.h"
+#include "direct.h"
 
-enum { PUT, TRY_PUT, PUT_MANY, GET, TRY_GET, GET_MANY, GET_INTO };
+#include "../guarded_fifo.h"
+#include "views.h"
+
+enum { PUT, TRY_PUT, PUT_MANY, GET, TRY_GET, GET_MANY, GET_INTO, RESERVE, BORROW };
 
 enum { BATCH = 64 };
 
-/* For work that keeps the GIL throughout. All who may take the lock without the GIL have a
- * reference to the holder: another handle, a pin, a call through cffi or a long copy. If there is
- * none but the lease's, the GIL is lock enough, which saves an atomic instruction. */
+/* For work that keeps the GIL throughout. The lock is taken without the GIL only by another call in
+ * flight, by another handle, or to finish a reservation. If there is none of those, the GIL is lock
+ * enough, which saves an atomic instruction. */
 PYFENCE_HOT bool try_lock(const Handle *handle, pyfence_end *end)
 {
 #ifndef Py_GIL_DISABLED
-    if (Py_REFCNT(handle->holder) == 1)
+    const pyfence_guarded *guarded = handle->state;
+
+    if ((uint32_t)handle->users == OPEN + ONE_USER && !guarded->several && !end->pins)
         return true;
 #endif
     (void)handle;
     return pyfence_end_try_lock(end);
 }
 
-int await_fifo(Handle *handle, uint64_t room, int64_t patience)
+/* One wait, for `room` bytes or, with PYFENCE_FIFO_NONE, for a message. PYFENCE_OK means that
+ * another try is worth it. Signals are handled first, so that Ctrl-C loses no message. */
+static int await_fifo(Handle *handle, uint64_t room, int64_t patience)
 {
     int status = patience > 0 ? DECLINE : PYFENCE_TIMEOUT;
 
@@ -54,9 +61,7 @@ PYFENCE_HOT int put_now(Handle *handle, const Buffer *view)
         return DECLINE;
     guarded = handle->state;
     if (view->len >= LONG_COPY) {
-        Py_INCREF(handle->holder);
         status = put_long(guarded, view);
-        Py_DECREF(handle->holder);
     } else if (try_lock(handle, &guarded->producer)) {
         status = pyfence_fifo_put(&guarded->fifo, view->buf, (uint64_t)view->len, 0);
         pyfence_end_unlock(&guarded->producer);
@@ -194,28 +199,28 @@ typedef struct {
     uint64_t limit; /* get_many: 0 for a single message */
     uint64_t size;  /* of the last message seen */
     Buffer *into;   /* get_into */
-} haul;
+} Receipt;
 
 PYFENCE_HOT int take(void *context, const void *data, uint64_t size)
 {
-    haul *h = context;
+    Receipt *receipt = context;
     PyObject *bytes;
     int failed;
 
-    h->size = size;
-    if (size >= LONG_COPY && !h->limit)
+    receipt->size = size;
+    if (size >= LONG_COPY && !receipt->limit)
         return PYFENCE_TOO_LARGE;
-    if (h->into) {
-        if (size > (uint64_t)h->into->len)
+    if (receipt->into) {
+        if (size > (uint64_t)receipt->into->len)
             return DECLINE;
-        pyfence_copy(h->into->buf, data, size);
+        pyfence_copy(receipt->into->buf, data, size);
         return PYFENCE_OK;
     }
     bytes = PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
-    if (!h->limit)
-        h->result = bytes;
-    failed = !bytes || (h->limit && PyList_Append(h->result, bytes) < 0);
-    if (h->limit)
+    if (!receipt->limit)
+        receipt->result = bytes;
+    failed = !bytes || (receipt->limit && PyList_Append(receipt->result, bytes) < 0);
+    if (receipt->limit)
         Py_XDECREF(bytes);
     if (failed)
         PyErr_Clear(); /* the message stays, and the twin reports the lack of memory */
@@ -223,30 +228,31 @@ PYFENCE_HOT int take(void *context, const void *data, uint64_t size)
 }
 
 /* The lock is never held while waiting for the GIL, so the message may have changed meanwhile. */
-PYFENCE_COLD int get_long(pyfence_guarded *guarded, haul *h)
+PYFENCE_COLD int get_long(pyfence_guarded *guarded, Receipt *receipt)
 {
-    uint64_t room = h->into ? (uint64_t)h->into->len : h->size;
-    PyObject *bytes = h->into ? NULL : blank_bytes(room);
+    uint64_t room = receipt->into ? (uint64_t)receipt->into->len : receipt->size;
+    PyObject *bytes = receipt->into ? NULL : blank_bytes(room);
     PyThreadState *thread;
     void *buffer;
     int status;
 
-    if (!h->into && !bytes)
+    if (!receipt->into && !bytes)
         return RAISED;
-    buffer = h->into ? h->into->buf : PyBytes_AsString(bytes);
+    buffer = receipt->into ? receipt->into->buf : PyBytes_AsString(bytes);
     thread = PyEval_SaveThread();
-    status = pyfence_guarded_get(guarded, buffer, room, &h->size);
+    status = pyfence_guarded_get(guarded, buffer, room, &receipt->size);
     PyEval_RestoreThread(thread);
-    if (status == PYFENCE_OK && !h->into) {
-        h->result = h->size == room ? Py_NewRef(bytes)
-                                    : PyBytes_FromStringAndSize(buffer, (Py_ssize_t)h->size);
-        status = h->result ? PYFENCE_OK : RAISED;
+    if (status == PYFENCE_OK && !receipt->into) {
+        receipt->result = receipt->size == room
+                              ? Py_NewRef(bytes)
+                              : PyBytes_FromStringAndSize(buffer, (Py_ssize_t)receipt->size);
+        status = receipt->result ? PYFENCE_OK : RAISED;
     }
     Py_XDECREF(bytes);
     return status;
 }
 
-PYFENCE_HOT int get_now(Handle *handle, haul *h)
+PYFENCE_HOT int get_now(Handle *handle, Receipt *receipt)
 {
     pyfence_guarded *guarded;
     int status = DECLINE;
@@ -257,89 +263,157 @@ PYFENCE_HOT int get_now(Handle *handle, haul *h)
     if (try_lock(handle, &guarded->consumer)) {
         pyfence_record record;
 
-        if (h->limit || !pyfence_fifo_plain_message(&guarded->fifo, &record))
-            status = pyfence_fifo_drain(&guarded->fifo, take, h, h->limit ? h->limit : 1, 0);
-        else if ((status = take(h, record.data, record.size)) == PYFENCE_OK)
+        if (receipt->limit || !pyfence_fifo_plain_message(&guarded->fifo, &record))
+            status = pyfence_fifo_drain(&guarded->fifo, take, receipt,
+                                        receipt->limit ? receipt->limit : 1, 0);
+        else if ((status = take(receipt, record.data, record.size)) == PYFENCE_OK)
             pyfence_fifo_consume_to(&guarded->fifo, record.next);
         pyfence_end_unlock(&guarded->consumer);
     }
-    if (status == PYFENCE_TOO_LARGE) {
-        Py_INCREF(handle->holder);
-        status = get_long(guarded, h);
-        Py_DECREF(handle->holder);
-    }
+    if (status == PYFENCE_TOO_LARGE)
+        status = get_long(guarded, receipt);
     leave(handle);
     return status;
 }
 
-PYFENCE_HOT int get_within(Handle *handle, haul *h, int64_t patience)
+PYFENCE_HOT int get_within(Handle *handle, Receipt *receipt, int64_t patience)
 {
-    int status = patience < 0 ? DECLINE : get_now(handle, h);
+    int status = patience < 0 ? DECLINE : get_now(handle, receipt);
 
     if (status == PYFENCE_TIMEOUT &&
         (status = await_fifo(handle, PYFENCE_FIFO_NONE, patience)) == PYFENCE_OK)
-        status = get_now(handle, h);
+        status = get_now(handle, receipt);
     return status;
 }
 
 static PyObject *get(PARAMETERS)
 {
-    haul h = {NULL, 0, 0, NULL};
+    Receipt receipt = {NULL, 0, 0, NULL};
     PyObject *timeout;
     int status = optional(args, nargs, kwnames, 0, known.timeout, &timeout)
-                     ? get_within((Handle *)self, &h, patience_of(timeout))
+                     ? get_within((Handle *)self, &receipt, patience_of(timeout))
                      : DECLINE;
 
-    return status == PYFENCE_OK || status == RAISED ? h.result
+    return status == PYFENCE_OK || status == RAISED ? receipt.result
                                                     : decline(&fifo_calls[GET], ARGUMENTS);
 }
 
 static PyObject *try_get(PARAMETERS)
 {
-    haul h = {NULL, 0, 0, NULL};
-    int status = !nargs && !kwnames ? get_within((Handle *)self, &h, 0) : DECLINE;
+    Receipt receipt = {NULL, 0, 0, NULL};
+    int status = !nargs && !kwnames ? get_within((Handle *)self, &receipt, 0) : DECLINE;
 
     if (status == PYFENCE_TIMEOUT)
         Py_RETURN_NONE;
-    return status == PYFENCE_OK || status == RAISED ? h.result
+    return status == PYFENCE_OK || status == RAISED ? receipt.result
                                                     : decline(&fifo_calls[TRY_GET], ARGUMENTS);
 }
 
 static PyObject *get_many(PARAMETERS)
 {
-    haul h = {NULL, 0, 0, NULL};
+    Receipt receipt = {NULL, 0, 0, NULL};
     PyObject *timeout;
     int status = DECLINE;
 
     if (optional(args, nargs, kwnames, 1, known.timeout, &timeout) &&
-        unsigned_of(args[0], &h.limit) && h.limit > 0) {
-        h.result = PyList_New(0);
-        status = h.result ? get_within((Handle *)self, &h, patience_of(timeout)) : RAISED;
+        unsigned_of(args[0], &receipt.limit) && receipt.limit > 0) {
+        receipt.result = PyList_New(0);
+        status =
+            receipt.result ? get_within((Handle *)self, &receipt, patience_of(timeout)) : RAISED;
     }
     if (status == PYFENCE_OK)
-        return h.result;
-    Py_XDECREF(h.result);
+        return receipt.result;
+    Py_XDECREF(receipt.result);
     return status == RAISED ? NULL : decline(&fifo_calls[GET_MANY], ARGUMENTS);
 }
 
 static PyObject *get_into(PARAMETERS)
 {
     Buffer view;
-    haul h = {NULL, 0, 0, &view};
+    Receipt receipt = {NULL, 0, 0, &view};
     PyObject *timeout;
     int status = DECLINE;
 
     if (optional(args, nargs, kwnames, 1, known.timeout, &timeout) &&
         acquire_buffer(args[0], &view, true)) {
-        status = get_within((Handle *)self, &h, patience_of(timeout));
+        status = get_within((Handle *)self, &receipt, patience_of(timeout));
         let_go(&view);
     }
     if (status == PYFENCE_OK)
-        return PyLong_FromUnsignedLongLong(h.size);
+        return PyLong_FromUnsignedLongLong(receipt.size);
     return status == RAISED ? NULL : decline(&fifo_calls[GET_INTO], ARGUMENTS);
 }
 
+static void unpin(void *pin)
+{
+    pyfence_guarded_unpin(pin);
+}
+
+static int pin_now(Handle *handle, pyfence_pin *pin, bool reserving, uint64_t size)
+{
+    uint64_t thread = PyThread_get_thread_ident();
+    int status;
+
+    if (!enter(handle))
+        return DECLINE;
+    status = reserving ? pyfence_guarded_reserve(handle->state, pin, thread, size)
+                       : pyfence_guarded_borrow(handle->state, pin, thread);
+    leave(handle);
+    return status;
+}
+
+static int pin_within(Handle *handle, void *pin, bool reserving, uint64_t size, int64_t patience)
+{
+    int status = pin_now(handle, pin, reserving, size);
+
+    if (status == PYFENCE_TIMEOUT) {
+        uint64_t room = reserving ? pyfence_fifo_reserved_room(size) : PYFENCE_FIFO_NONE;
+
+        if ((status = await_fifo(handle, room, patience)) == PYFENCE_OK)
+            status = pin_now(handle, pin, reserving, size);
+    }
+    return status;
+}
+
+static int finish(Handle *handle, void *pin, uint64_t size, bool viewed)
+{
+    int status;
+
+    if (size == UNSENT || !still_open(handle))
+        return DECLINE;
+    if ((status = pyfence_guarded_finish(pin, true, size, viewed)) == PYFENCE_OK)
+        return PYFENCE_OK;
+    Py_XDECREF(PyObject_CallMethod((PyObject *)handle, "_refuse_reservation", "i", status));
+    return RAISED;
+}
+
+static const Lender lender = {unpin, pin_within, finish, true};
+
+typedef char pin_fits[sizeof(pyfence_pin) <= sizeof(Pin) ? 1 : -1];
+
+static PyObject *reserve(PARAMETERS)
+{
+    PyObject *timeout;
+    uint64_t size;
+
+    if (optional(args, nargs, kwnames, 1, known.timeout, &timeout) && patience_of(timeout) >= 0 &&
+        unsigned_of(args[0], &size) && size <= ((Handle *)self)->length)
+        return new_block(&lender, self, size, timeout);
+    return decline(&fifo_calls[RESERVE], ARGUMENTS);
+}
+
+static PyObject *borrow(PARAMETERS)
+{
+    PyObject *timeout;
+
+    if (optional(args, nargs, kwnames, 0, known.timeout, &timeout) && patience_of(timeout) >= 0)
+        return new_block(&lender, self, BORROWING, timeout);
+    return decline(&fifo_calls[BORROW], ARGUMENTS);
+}
+
 Hot fifo_calls[] = {
-    HOT("put", put),         HOT("try_put", try_put),   HOT("put_many", put_many), HOT("get", get),
-    HOT("try_get", try_get), HOT("get_many", get_many), HOT("get_into", get_into), HOT(NULL, NULL),
+    HOT("put", put),           HOT("try_put", try_put), HOT("put_many", put_many),
+    HOT("get", get),           HOT("try_get", try_get), HOT("get_many", get_many),
+    HOT("get_into", get_into), HOT("reserve", reserve), HOT("borrow", borrow),
+    HOT(NULL, NULL),
 };

@@ -1,5 +1,9 @@
-/* The base class that lets a fast path find an object's C state. */
+/* The base class of handles: where their C state is, and how many calls are using it. */
 #include "direct.h"
+
+#ifdef HAVE_FORK
+#include <pthread.h>
+#endif
 
 static PyObject *bind(PyObject *self, PyObject *args)
 {
@@ -7,66 +11,85 @@ static PyObject *bind(PyObject *self, PyObject *args)
     unsigned long long state, length;
     unsigned char scalar;
     int writable;
-    PyObject *lease, *holder;
 
-    if (!PyArg_ParseTuple(args, "OKKbp", &lease, &state, &length, &scalar, &writable))
+    if (!PyArg_ParseTuple(args, "KKbp", &state, &length, &scalar, &writable))
         return NULL;
     if (handle->state)
         return PyErr_Format(PyExc_RuntimeError, "the handle is bound already");
-    holder = PyObject_GetAttrString(lease, "state");
-    if (!holder)
-        return NULL;
-    handle->holder = holder;
-    Py_DECREF(holder);
     handle->state = (void *)(uintptr_t)state;
-    handle->lease = Py_NewRef(lease);
     handle->length = length;
     handle->scalar = scalar;
     handle->writable = (uint8_t)writable;
-    pyfence_atomic_u32_store(&handle->users, OPEN, PYFENCE_RELEASE);
+    /* Publishes the fields above. Pairs with the acquire in count_call(). */
+    pyfence_atomic_u64_store(&handle->users, known.forks | OPEN, PYFENCE_RELEASE);
     Py_RETURN_NONE;
 }
 
-/* The lease goes now, or with the last call in flight. */
-static PyObject *unbind(PyObject *self, PyObject *unused)
+static PyObject *refuse_calls(PyObject *self, PyObject *unused)
 {
-    Handle *handle = (Handle *)self;
+    (void)unused;
+    pyfence_atomic_u64_fetch_and(&((Handle *)self)->users, ~(uint64_t)OPEN, PYFENCE_RELAXED);
+    Py_RETURN_NONE;
+}
+
+static PyObject *in_use(PyObject *self, PyObject *unused)
+{
+    /* What the calls did comes before the memory is let go. Pairs with the release in leave(). */
+    uint64_t users = pyfence_atomic_u64_load(&((Handle *)self)->users, PYFENCE_ACQUIRE);
 
     (void)unused;
-    if (pyfence_atomic_u32_fetch_and(&handle->users, ~(uint32_t)OPEN, PYFENCE_ACQ_REL) == OPEN)
-        Py_CLEAR(handle->lease);
-    Py_RETURN_NONE;
+    return PyBool_FromLong((uint32_t)since_fork(users) >= ONE_USER);
 }
 
-static int traverse(PyObject *self, visitproc visit, void *arg)
+/* Calls a cffi function, with a tuple of arguments. Counting in Python would let Ctrl-C or a signal
+ * handler come between the count and the call. */
+static PyObject *counted(PyObject *self, PyObject *const *args, Py_ssize_t nargs)
 {
-    Py_VISIT(Py_TYPE(self));
-    Py_VISIT(((Handle *)self)->lease);
-    return 0;
+    PyObject *result;
+
+    if (nargs != 2 || !PyTuple_CheckExact(args[1]))
+        return PyErr_Format(PyExc_TypeError, "pass a function and a tuple of its arguments");
+    if (!count_call((Handle *)self))
+        return raise_closed((Handle *)self);
+    result = PyObject_Call(args[0], args[1], NULL);
+    leave((Handle *)self);
+    return result;
 }
 
-static void dealloc(PyObject *self)
+PyObject *raise_closed(Handle *handle)
 {
-    PyTypeObject *type = Py_TYPE(self);
+    PyObject *error = PyObject_CallMethod((PyObject *)handle, "_closed_error", NULL);
 
-    PyObject_GC_UnTrack(self);
-    Py_CLEAR(((Handle *)self)->lease);
-    PyObject_GC_Del(self);
-    Py_DECREF(type);
+    if (error)
+        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_XDECREF(error);
+    return NULL;
 }
 
 static PyMethodDef methods[] = {
     {"_bind", bind, METH_VARARGS, NULL},
-    {"_unbind", unbind, METH_NOARGS, NULL},
+    {"_refuse_calls", refuse_calls, METH_NOARGS, NULL},
+    {"_in_use", in_use, METH_NOARGS, NULL},
+    {"_counted", (PyCFunction)(void (*)(void))counted, METH_FASTCALL, NULL},
     {NULL, NULL, 0, NULL},
 };
 
-static PyType_Slot slots[] = {
-    {Py_tp_methods, methods},
-    {Py_tp_traverse, (void *)(uintptr_t)traverse},
-    {Py_tp_dealloc, (void *)(uintptr_t)dealloc},
-    {0, NULL},
-};
+#ifdef HAVE_FORK
+static void count_fork(void)
+{
+    known.forks += ONE_FORK;
+}
+#endif
 
-PyType_Spec handle_spec = {"pyfence._direct.Base", sizeof(Handle), 0,
-                           Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};
+PyObject *make_handle_type(void)
+{
+    PyType_Slot slots[] = {{Py_tp_methods, methods}, {0, NULL}};
+    PyType_Spec spec = {"pyfence._direct.Base", sizeof(Handle), 0,
+                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+
+#ifdef HAVE_FORK
+    if (pthread_atfork(NULL, NULL, count_fork))
+        return PyErr_NoMemory();
+#endif
+    return PyType_FromSpec(&spec);
+}

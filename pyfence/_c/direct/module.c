@@ -1,6 +1,9 @@
 /* The module: it swaps fast paths in for Python functions. */
 #include "direct.h"
 
+#include "os/clock.h"
+#include "views.h"
+
 struct Known known;
 
 static PyObject *base;
@@ -9,9 +12,8 @@ static const struct {
     const char *name;
     Hot *calls;
 } groups[] = {
-    {"fence", fence_calls},   {"atomic", atomic_calls},       {"array", array_calls},
-    {"fifo", fifo_calls},     {"fifo view", fifo_view_calls}, {"mbarrier", mbarrier_calls},
-    {"signal", signal_calls},
+    {"fence", fence_calls}, {"atomic", atomic_calls},     {"array", array_calls},
+    {"fifo", fifo_calls},   {"mbarrier", mbarrier_calls}, {"signal", signal_calls},
 };
 
 static Hot *find(const char *group, const char *name)
@@ -75,6 +77,13 @@ static PyObject *decline_all(PyObject *module, PyObject *on)
     Py_RETURN_NONE;
 }
 
+/* Through cffi, each look at the clock would give up the GIL. */
+static PyObject *now(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    return PyLong_FromLongLong(pyfence_os_now());
+}
+
 static bool intern_names(void)
 {
     const struct {
@@ -105,6 +114,7 @@ static PyMethodDef functions[] = {
     {"fast_path", fast_path, METH_VARARGS, NULL},
     {"configure", configure, METH_VARARGS, NULL},
     {"decline_all", decline_all, METH_O, NULL},
+    {"now", now, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 
@@ -131,14 +141,14 @@ static int execute(PyObject *module)
     PyObject *package;
     bool failed;
 
-    if (!claim_process() || !intern_names() || !set_up_fifo_views())
+    if (!claim_process() || !intern_names())
         return -1;
     memset(known.loads, 0, sizeof known.loads); /* from before a Py_Finalize() */
     known.view_obj = getter_of(&PyMemoryView_Type, "obj");
-    base = PyType_FromSpec(&handle_spec);
+    base = make_handle_type();
     package = base ? PyType_FromSpecWithBases(&package_spec, (PyObject *)&PyModule_Type) : NULL;
     failed = !package || PyModule_AddObjectRef(module, "Base", base) < 0 ||
-             PyModule_AddObjectRef(module, "Package", package) < 0;
+             PyModule_AddObjectRef(module, "Package", package) < 0 || add_views(module, base) < 0;
     Py_XDECREF(package);
     return failed ? -1 : 0;
 }
