@@ -1,4 +1,4 @@
-"""Builds the C library and the two extension modules. Everything else is in pyproject.toml."""
+"""Builds the C library and the extension modules. Everything else is in pyproject.toml."""
 
 import os
 import runpy
@@ -7,29 +7,16 @@ import sys
 import sysconfig
 from pathlib import Path
 
-import cffi
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 CPYTHON = sys.implementation.name == "cpython"
 ABI3 = CPYTHON and not sysconfig.get_config_var("Py_GIL_DISABLED")
 LINUX = sysconfig.get_platform().startswith("linux")
-LIBRARY = ("src", "src/os", "src/wait", "src/handoff", "src/shm", "src/channel")
 
-
-def files(pattern: str, *folders: str) -> list[Path]:
-    return sorted(path for folder in folders for path in Path(folder).glob(pattern))
-
-
-def extension(name: str, *folders: str) -> Extension:
-    return Extension(
-        name,
-        sources=[path.as_posix() for path in files("*.c", *folders)],
-        depends=[path.as_posix() for path in files("*.[ch]", *LIBRARY, *folders)],
-        include_dirs=["src", "."],
-        define_macros=[("Py_LIMITED_API", "0x030B0000")] if ABI3 else [],
-        py_limited_api=ABI3,
-    )
+PLAN = runpy.run_path("pyfence/_c/modules.py")
+files, library_sources = PLAN["files"], PLAN["library_sources"]
+MODULES = {f"pyfence.{module.name}": module for module in PLAN["modules"](CPYTHON)}
 
 
 class BuildExtensions(build_ext):
@@ -49,32 +36,21 @@ class BuildExtensions(build_ext):
         # Users link these objects too, with any compiler, so they must hold machine code.
         no_lto = "/GL-" if self.compiler.compiler_type == "msvc" else "-fno-lto"
         self.library_objects = self.compiler.compile(
-            [path.as_posix() for path in files("*.c", *LIBRARY)],
+            [path.as_posix() for path in library_sources()],
             output_dir=self.build_temp,
             extra_postargs=[*self.flags(), no_lto],
         )
         super().build_extensions()
 
     def build_extension(self, ext: Extension) -> None:
-        ext.extra_objects = self.library_objects
+        ext.sources = [path.as_posix() for path in MODULES[ext.name].sources]
         ext.extra_compile_args = self.flags()
         ext.extra_link_args = ["-pthread"] if LINUX else []
-        if ext.name == "pyfence._cffi":
-            ext.sources = [self.write_cffi_source(), *ext.sources]
+        if MODULES[ext.name].has_library:
+            ext.extra_objects = self.library_objects
+        elif self.compiler.compiler_type != "msvc":
+            ext.extra_compile_args.append("-fcommon")  # merges tentative definitions, as MSVC does
         super().build_extension(ext)
-
-    def write_cffi_source(self) -> str:
-        gather = runpy.run_path("pyfence/_c/declarations.py")["gather"]
-        declared, source = gather(
-            files("*.h", "src"), files("*.h", *LIBRARY[1:], "src/selftest", "pyfence/_c")
-        )
-        ffi = cffi.FFI()
-        ffi.cdef(declared)
-        ffi.set_source("pyfence._cffi", source)
-        path = Path("build/generated/_cffi.c")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        ffi.emit_c_code(str(path))
-        return str(path)
 
     def run(self) -> None:
         """Also puts what `pyfence config` points at into the package."""
@@ -96,9 +72,17 @@ class BuildExtensions(build_ext):
             (package / "cmake" / template.name).write_text(text, encoding="utf-8")
 
 
-extensions = [extension("pyfence._cffi", "src/selftest", "pyfence/_c")]
-if CPYTHON:
-    extensions.append(extension("pyfence._direct", "pyfence/_c", "pyfence/_c/direct"))
+extensions = [
+    Extension(
+        name,
+        sources=[],  # build_extension() adds them, so that no sdist has the generated ones
+        depends=[path.as_posix() for path in files("**/*.[ch]", "src", "pyfence/_c")],
+        include_dirs=["src", "."],
+        define_macros=[*module.macros.items(), *[("Py_LIMITED_API", "0x030B0000")] * ABI3],
+        py_limited_api=ABI3,
+    )
+    for name, module in MODULES.items()
+]
 
 setup(
     ext_modules=extensions,

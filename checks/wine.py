@@ -5,6 +5,7 @@
 setuptools cannot build for Windows from here, so zig compiles the modules. All goes to build/wine/.
 """
 
+import contextlib
 import os
 import runpy
 import shutil
@@ -12,8 +13,6 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
-
-import cffi
 
 from checks import wheels
 from checks.common import ROOT, library_sources, run
@@ -48,11 +47,6 @@ def install_python() -> None:
 
 
 def install_pyfence() -> None:
-    def files(pattern: str, folders: str) -> list[Path]:
-        return [
-            path for folder in folders.split() for path in sorted(ROOT.glob(f"{folder}/{pattern}"))
-        ]
-
     package = SITE / "pyfence"
     shutil.rmtree(package, ignore_errors=True)
     wheels.copy_checkout(SITE, "pyfence")
@@ -60,23 +54,19 @@ def install_pyfence() -> None:
     private = shutil.ignore_patterns("*.c", *layers)
     shutil.copytree(ROOT / "src", package / "include/pyfence", ignore=private)
 
-    gather = runpy.run_path(str(ROOT / "pyfence/_c/declarations.py"))["gather"]
-    declared, source = gather(files("*.h", "src"), files("*.h", "src/* pyfence/_c"))
-    ffi = cffi.FFI()
-    ffi.cdef(declared)
-    ffi.set_source("pyfence._cffi", source)
-    ffi.emit_c_code(str(FOLDER / "_cffi.c"))
-
-    for name, sources in {
-        "_cffi": [FOLDER / "_cffi.c", *files("*.c", "src/selftest")],
-        "_direct": files("*.c", "pyfence/_c/direct"),
-    }.items():
+    with contextlib.chdir(ROOT):
+        modules = runpy.run_path("pyfence/_c/modules.py")["modules"](cpython=True)
+    for module in modules:
         run(
             *[sys.executable, "-m", "ziglang", "cc", "-target", "x86_64-windows-gnu", "-shared"],
-            *["-O2", "-g0", "-DPy_LIMITED_API=0x030B0000", f"-I{PYTHON}/include", f"-I{ROOT}/src"],
-            *[*sources, *library_sources(), *files("*.c", "pyfence/_c")],
-            *[PYTHON / "libs/python3.lib"],
-            *["-lapi-ms-win-core-synch-l1-2-0", "-o", package / f"{name}.pyd"],
+            *["-O2", "-g0", "-fcommon", f"-I{PYTHON}/include", "-Isrc", "-I."],
+            "-DPy_LIMITED_API=0x030B0000",
+            *[f"-D{name}={value}" for name, value in module.macros.items()],
+            *module.sources,
+            *(library_sources() if module.has_library else []),
+            PYTHON / "libs/python3.lib",
+            *["-lapi-ms-win-core-synch-l1-2-0", "-o", package / f"{module.name}.pyd"],
+            cwd=ROOT,
         )
 
 

@@ -111,3 +111,12 @@ def test_lib_runs_the_c_api():
     assert pf.Fifo.attach(pf.ffi.buffer(memory)).get(0) == b"from C"
     status = pf.lib.pyfence_fifo_put(handle, memory, 65, 0)
     assert pf.ffi.string(pf.lib.pyfence_status_text(status)) == b"the message is too large"
+
+
+def test_the_self_tests_load_only_when_they_are_used():
+    code = """
+        import sys, pyfence as pf
+        pf.Fifo().put(b""), pf.info()
+        print("pyfence._selftest" in sys.modules, [n for n in dir(pf.lib) if "litmus" in n])
+    """
+    assert python(code).stdout == "False []\n"

@@ -46,7 +46,7 @@ def test_pyfence_info_agrees_with_the_machine_code_in_the_wheel(wheel, tmp_path)
         for name, text in reported.items()
     }
     described = bodies(BY_NAME[f"gcc-{platform.machine()}"], statements)
-    functions = disassemble(zipfile.ZipFile(wheel).extract("pyfence/_cffi.abi3.so", tmp_path))
+    functions = disassemble(zipfile.ZipFile(wheel).extract("pyfence/_direct.abi3.so", tmp_path))
     assert len(described) == 13
     for name, instructions in described.items():
         code = functions.get(f"pyfence_{name}") or functions[f"pyfence_{name}_fence"]

@@ -32,7 +32,7 @@ def test_the_wheel_is_manylinux_and_needs_no_other_library(wheel):
 def test_the_wheel_keeps_to_the_stable_abi(wheel):
     report = json.loads(run(sys.executable, "-m", "abi3audit", "--strict", "--report", wheel))
     modules = report["specs"][str(wheel)]["wheel"]
-    assert {module["name"] for module in modules} == {"_cffi.abi3.so", "_direct.abi3.so"}
+    assert {module["name"] for module in modules} == {"_direct.abi3.so", "_selftest.abi3.so"}
 
 
 def test_the_wheel_holds_every_public_header_and_no_other_source(wheel):
@@ -45,9 +45,16 @@ def test_the_wheel_holds_every_public_header_and_no_other_source(wheel):
 
 def test_the_modules_export_nothing_that_could_clash(wheel, tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path)
-    for name in ["_cffi", "_direct"]:
+    for name, held in {"_direct": ["_cffi", "_direct"], "_selftest": ["_selftest"]}.items():
         symbols = run("nm", "-Dj", "--defined-only", tmp_path / f"pyfence/{name}.abi3.so")
-        assert symbols.split() == [f"PyInit_{name}"]
+        assert symbols.split() == [f"PyInit_{module}" for module in held]
+
+
+def test_the_library_is_linked_into_one_module(wheel, tmp_path):
+    zipfile.ZipFile(wheel).extractall(tmp_path)
+    modules = tmp_path.glob("pyfence/*.so")
+    holders = [path.name for path in modules if "pyfence_fifo_put" in run("nm", path).split()]
+    assert holders == ["_direct.abi3.so"]
 
 
 def test_the_static_library_keeps_to_its_prefix(wheel, tmp_path):

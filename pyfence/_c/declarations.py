@@ -56,7 +56,7 @@ def gather(public: Iterable[Path], private: Iterable[Path]) -> tuple[str, str]:
                     aliases.append(f"#define _{name} {name}")
                     text = re.sub(rf"\b{name}\b", f"_{name}", text)
             declared.append(text)
-    return "\n".join([*declared, *atomics()]), "\n".join(source + aliases)
+    return "\n".join(declared), "\n".join(source + aliases)
 
 
 def in_dependency_order(headers: list[Path]) -> list[Path]:

@@ -9,6 +9,7 @@ Each public module of this package is a subcommand. Its docstring is the help, a
 
 import argparse
 import importlib
+import io
 import json
 import os
 import pkgutil
@@ -39,6 +40,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0, or 1 on a failure, 2 on bad usage and 130 after Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may be any text, a terminal may not
+        sys.stdout.reconfigure(errors="backslashreplace")
     args = _parser().parse_args(argv)
     try:
         report = args.command.run(args)

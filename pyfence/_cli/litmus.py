@@ -9,9 +9,11 @@ import itertools
 import textwrap
 from typing import Any
 
-from .. import Error, ffi, lib
+from .. import Error
+from .._core import backend
 from .._info import info
 from .._stress.native import names, text
+from .._stress.selftest import ffi, lib
 from . import _options
 from ._progress import Progress, paint, scaled
 
@@ -43,8 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _measure(shape: int, fence: int, seconds: float, counts: Any) -> None:
     status = lib._pyfence_litmus_run(shape, fence, int(seconds * 1e9), counts)
-    if status != lib.PYFENCE_OK:
-        raise Error(f"cannot run a litmus test: {text(lib.pyfence_status_text(status))}")
+    if status != backend.lib.PYFENCE_OK:
+        raise Error(f"cannot run a litmus test: {text(backend.lib.pyfence_status_text(status))}")
 
 
 def run(args: argparse.Namespace) -> Report:

@@ -20,7 +20,7 @@ if "t" in getattr(sys, "abiflags", ""):
     from importlib.util import find_spec
 
     # Free-threaded Python would load an abi3 module, and crash.
-    if ".abi3." in str(getattr(find_spec("pyfence._cffi"), "origin", "")):
+    if ".abi3." in str(getattr(find_spec("pyfence._direct"), "origin", "")):
         raise ImportError(
             f"pyfence in {_FOLDER} is built for a Python with the GIL; install "
             "it with this interpreter's pip, and start Python from outside that directory"
@@ -30,7 +30,7 @@ REFCOUNTED = sys.implementation.name == "cpython"
 
 try:
     if REFCOUNTED:
-        # On either backend, and first: it refuses a second interpreter before that reaches cffi.
+        # On either backend, and first: it holds _cffi, and refuses a second interpreter.
         from .._direct import Package
 
     # _cffi imports this from C, where PyInstaller and its like do not look.

@@ -6,10 +6,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from pyfence import ffi, lib
-
 from .child import Children
 from .job import Failure, Job
+from .selftest import ffi, lib
 from .worker import Board, Worker, serve
 
 __all__ = ["Worker", "run"]

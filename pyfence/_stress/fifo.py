@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyfence as pf
-from pyfence import ffi, lib
 
 from . import crew, native
 from .job import Failure, Job
+from .selftest import ffi, lib
 from .worker import Worker, explain
 
 _BATCH = 128  # messages for one call of the generator or the checker
@@ -201,7 +201,7 @@ def _work(job: Job, large: bool, created: list[pf.Fifo], worker: Worker) -> None
     for number in itertools.count():
         plan = _plan(job, large, number)
         if worker.rank == 0:
-            sleep = not plan.flags & lib.PYFENCE_POLL
+            sleep = not plan.flags & pf.lib.PYFENCE_POLL
             created[:] = [pf.Fifo.create(worker.memory, _RING, capacity=plan.capacity, sleep=sleep)]
             current.store(number)
             sent.store(0)

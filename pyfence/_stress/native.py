@@ -4,9 +4,8 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from pyfence import ffi, lib
-
 from .job import Failure, Job
+from .selftest import ffi, lib
 
 
 def text(pointer: Any) -> str:

@@ -20,8 +20,8 @@ FORBIDDING = {
     "MP": FULL | {"wmb+rmb", "release+acquire", "dma_wmb+dma_rmb", "io_wmb+io_rmb"},
     "LB": FULL | {"release", "acquire", "release+acquire"},
 }
-SHAPES = litmus.names(pf.lib._pyfence_litmus_shape)
-FENCES = litmus.names(pf.lib._pyfence_litmus_fence)
+SHAPES = litmus.names(litmus.lib._pyfence_litmus_shape)
+FENCES = litmus.names(litmus.lib._pyfence_litmus_fence)
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,7 @@ def pretend(monkeypatch, capsys):
             counts.runs = counts.overlapped = counts.outcomes[1] = 10000
             if (SHAPES[shape], FENCES[fence]) in reordering:
                 counts.outcomes[1] -= 12
-                counts.outcomes[pf.lib._pyfence_litmus_reordered(shape)] = 12
+                counts.outcomes[litmus.lib._pyfence_litmus_reordered(shape)] = 12
 
         monkeypatch.setattr(litmus, "_measure", measure)
         monkeypatch.setattr(litmus, "info", lambda: {"architecture": architecture})
@@ -49,7 +49,7 @@ def pretend(monkeypatch, capsys):
 
 def store_buffering(fence, enough):
     """Measures until `enough(counts)`, which on a busy machine may take a while."""
-    counts = pf.ffi.new("pyfence_litmus_counts *")
+    counts = litmus.ffi.new("pyfence_litmus_counts *")
     deadline = time.monotonic() + 20
     while not enough(counts) and time.monotonic() < deadline:
         litmus._measure(SHAPES.index("SB"), FENCES.index(fence), 0.05, counts)

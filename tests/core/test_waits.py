@@ -276,3 +276,43 @@ def test_the_re_check_can_really_be_turned_off():
         print(waiter.is_alive())
     """
     assert python(code, PYFENCE_RECHECK_MS="0").stdout == "True\n"
+
+
+TIMED_CALLS = """
+    import pyfence as pf
+    calls = [
+        lambda: pf.Fifo().get(0.05),
+        lambda: pf.Fifo.attach(bytearray(1024), timeout=0.05),
+        lambda: pf.AtomicU32().wait(0, 0.05),
+        lambda: pf.Signal().wait_until(">", 0, 0.05),
+        lambda: pf.MBarrier(2).arrive_and_wait(0.05),
+    ]
+    for call in calls:
+        start = real_clock()
+        try:
+            call()
+        except TimeoutError:
+            print(real_clock() - start >= 0.049, end=" ")
+"""
+
+
+@pytest.mark.parametrize("clock", ["lambda: 0", "itertools.count(0, 10**12).__next__"])
+def test_timeouts_hold_though_a_library_has_replaced_the_clocks(clock):
+    code = f"""
+    import itertools, time
+    real_clock, time.sleep = time.perf_counter, None
+    for name in "time", "monotonic", "perf_counter":
+        setattr(time, name, {clock})
+        setattr(time, name + "_ns", {clock})
+    """
+    assert python(code + TIMED_CALLS).stdout == "True " * 5
+
+
+def test_a_wait_lets_other_tasks_run_if_sleep_switches_them(blocked, monkeypatch):
+    def switch(seconds):
+        monkeypatch.undo()
+        blocked.wake()
+
+    switch.__module__ = "gevent.hub"
+    monkeypatch.setattr(time, "sleep", switch)
+    assert blocked.wait(PATIENCE) == blocked.result

@@ -340,3 +340,44 @@ def test_a_finaliser_in_the_same_cycle_can_still_read_a_view():
     del kept, reader, fifo
     gc.collect()
     assert seen == [b"precious"]
+
+
+def test_a_block_may_be_entered_in_one_thread_and_left_in_another():
+    fifo = pf.Fifo(256)
+    for block in fifo.reserve(2), fifo.borrow(0):
+        view = in_thread(block.__enter__).result(PATIENCE)
+        if not view.readonly:
+            view[:] = b"hi"
+            with pytest.raises(RuntimeError, match="nothing to trim"):
+                fifo.trim(1)
+        assert view == b"hi"
+        block.__exit__(None, None, None)
+    lap(fifo)
+
+
+def test_a_pin_that_is_old_garbage_does_not_raise():
+    fifo = pf.Fifo(256)
+    fifo.put(b"x")
+    cycle = [borrowed(fifo)]
+    cycle.append(cycle)
+    gc.collect()
+    del cycle
+    lap(fifo)
+
+
+@needs_fork
+def test_a_view_that_a_child_inherits_outlives_close_there():
+    memory = mmap.mmap(-1, 640)
+    fifo = pf.Fifo.create(memory)
+    fifo.put(b"precious")
+    kept = [borrowed(fifo)]
+
+    def close_all():
+        fifo.close()
+        with pytest.raises(BufferError):
+            memory.close()
+        assert bytes(kept.pop()) == b"precious"
+        memory.close()
+
+    with forked(close_all):
+        pass

@@ -11,11 +11,11 @@ import time
 
 import pytest
 
-from pyfence import ffi, lib
 from pyfence._cli import main
 from pyfence._cli._progress import scaled
 from pyfence._stress import crew
 from pyfence._stress.job import Failure, Job
+from pyfence._stress.selftest import ffi, lib
 
 GROUPS = ["Native threads", "Python threads", "Processes"]
 COMMAND = [sys.executable, "-m", "pyfence", "stress"]

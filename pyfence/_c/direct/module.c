@@ -136,12 +136,16 @@ static bool claim_process(void)
     return false;
 }
 
+/* pyfence._cffi is linked into this module, so that both use one copy of the C library. Its
+ * initialisation enters it in sys.modules. */
+PyMODINIT_FUNC PyInit__cffi(void);
+
 static int execute(PyObject *module)
 {
     PyObject *package;
     bool failed;
 
-    if (!claim_process() || !intern_names())
+    if (!claim_process() || !PyInit__cffi() || !intern_names())
         return -1;
     memset(known.loads, 0, sizeof known.loads); /* from before a Py_Finalize() */
     known.view_obj = getter_of(&PyMemoryView_Type, "obj");

@@ -1,0 +1,95 @@
+"""What the extension modules are made of. Run at build time only, in the project's root.
+
+The C library is linked into one of them, so its process-wide state exists once. On CPython that is
+`pyfence._direct`, which also holds and starts the cffi module; elsewhere it is `pyfence._cffi`.
+`pyfence._selftest` calls the library there through pointers, which it is given when it is loaded.
+"""
+
+import re
+import runpy
+from pathlib import Path
+from typing import NamedTuple
+
+import cffi
+
+_declarations = runpy.run_path(str(Path(__file__).with_name("declarations.py")))
+atomics, gather = _declarations["atomics"], _declarations["gather"]
+
+GENERATED = Path("build/generated")
+PROTOTYPE = re.compile(r"^(?!static|typedef)[a-z][\w *]*?\b(pyfence_\w+)\([^{};]*\);", re.MULTILINE)
+
+
+class Module(NamedTuple):
+    name: str
+    sources: list[Path]
+    macros: dict[str, str]
+    has_library: bool
+
+
+def files(pattern: str, *folders: str) -> list[Path]:
+    return sorted(path for folder in folders for path in Path(folder).glob(pattern))
+
+
+def library(pattern: str) -> list[Path]:
+    """The library's files below src/ itself."""
+    return [path for path in files(f"*/{pattern}", "src") if path.parent.name != "selftest"]
+
+
+def library_sources() -> list[Path]:
+    return files("*.c", "src") + library("*.c")
+
+
+def selftest_imports() -> dict[str, Path]:
+    """The library's functions that the self-tests name, and the header of each."""
+    text = "".join(path.read_text(encoding="utf-8") for path in files("*.[ch]", "src/selftest"))
+    named = set(re.findall(r"\bpyfence_\w+", text))
+    return {
+        name: header
+        for header in files("*.h", "src") + library("*.h")
+        for name in PROTOTYPE.findall(header.read_text(encoding="utf-8"))
+        if name in named
+    }
+
+
+def write_cffi_source(name: str, declared: str, source: str) -> Path:
+    ffi = cffi.FFI()
+    ffi.cdef(declared)
+    ffi.set_source(f"pyfence.{name}", source, compiler_verbose=False)
+    GENERATED.mkdir(parents=True, exist_ok=True)
+    ffi.emit_c_code(str(GENERATED / f"{name}.c"))
+    return GENERATED / f"{name}.c"
+
+
+def modules(cpython: bool) -> list[Module]:
+    """Also writes their generated sources."""
+    imports = selftest_imports()
+    includes = "".join(f'\n#include "{path.as_posix()}"' for path in sorted({*imports.values()}))
+
+    declared, source = gather(files("*.h", "src"), library("*.h") + files("*.h", "pyfence/_c"))
+    table = ", ".join(f"(void (*)(void)){name}" for name in imports)
+    bindings = write_cffi_source(
+        "_cffi",
+        "\n".join([declared, *atomics(), "void *_pyfence_selftest_imports(void);"]),
+        f"{source}{includes}\nstatic void (*imports[])(void) = {{{table}}};\n"
+        "static void *_pyfence_selftest_imports(void) { return imports; }",
+    )
+
+    # These macros turn each prototype into the tentative definition of a pointer.
+    pointers = {name: f"(*{name}_import)" for name in imports}
+    declared, source = gather([], files("*.h", "src/selftest"))
+    copies = "".join(
+        f"memcpy(&{name}_import, table + {i}, sizeof *table);\n" for i, name in enumerate(imports)
+    )
+    selftest = write_cffi_source(
+        "_selftest",
+        f"{declared}\nvoid _pyfence_selftest_link(void *);",
+        f"#include <string.h>\n{source}{includes}\n"
+        "static void _pyfence_selftest_link(void *imports) {\n"
+        f"void (**table)(void) = imports;\n{copies}}}",
+    )
+
+    main = [bindings, *files("*.c", "pyfence/_c", *["pyfence/_c/direct"] * cpython)]
+    return [
+        Module("_direct" if cpython else "_cffi", main, {}, True),
+        Module("_selftest", [selftest, *files("*.c", "src/selftest")], pointers, False),
+    ]
