@@ -4,7 +4,7 @@
 usage: python3 dev.py COMMAND [ARGUMENTS]
 
   test [pytest arguments]    run the tests on both backends
-  lint                       run ruff, mypy, stubtest and clang-format
+  lint                       run ruff, mypy, stubtest, import-linter and clang-format
   setup                      only build and install
   stress, info, litmus, ...  run that pyfence command
 """
@@ -96,6 +96,7 @@ def lint() -> int:
         [PYTHON, "-m", "ruff", "format", "--check", "--quiet"],
         [PYTHON, "-m", "mypy"],
         [PYTHON, "-m", "mypy.stubtest", "--allowlist=tests/stubtest-allowlist.txt", "pyfence"],
+        [str(BIN / "lint-imports"), "--no-cache"],
         [str(BIN / "clang-format"), "--dry-run", "--Werror", *map(str, sources)],
     ]
     return max(subprocess.call(check, cwd=ROOT) != 0 for check in checks)

@@ -7,7 +7,6 @@ Between processes: Segment, Pipe, Queue and Broadcast.
 To find a missing fence: pyfence.model.
 """
 
-from ._atomics.array import AtomicArray
 from ._atomics.atomic import (
     AtomicF32,
     AtomicF64,
@@ -90,6 +89,7 @@ __all__ = [
 
 # Loaded on first use, so that importing pyfence costs only what fences and atomics need.
 _LAZY = {
+    "AtomicArray": "_atomics.array",
     "CopyEngine": "_handoffs.copy_engine",
     "Broadcast": "_channels",
     "Connection": "_channels",
@@ -107,6 +107,7 @@ _LAZY = {
 TYPE_CHECKING = False  # importing typing would double the import time
 if TYPE_CHECKING:
     from . import model as model
+    from ._atomics.array import AtomicArray
     from ._channels import Broadcast, Connection, Pipe, Queue
     from ._handoffs.copy_engine import CopyEngine
     from ._handoffs.fifo import Fifo

@@ -73,22 +73,21 @@ def _recheck_ns() -> int:
 RECHECK_NS = _recheck_ns()
 
 if TYPE_CHECKING or REFCOUNTED:
-    from .. import _direct
-    from .._direct import Base, now
+    from .._direct import Base, configure, fast_path, now, set_declining
 else:
     from .portable import Base
 
     now = lib._pyfence_os_now
 
 if NAME == "direct":
-    _direct.configure(tuple(Order), RECHECK_NS)
+    configure(tuple(Order), RECHECK_NS)
     sys.modules["pyfence"].__class__ = Package
 
 
 def decline_all(on: bool) -> None:
     """Makes every fast path hand its calls to the Python function, or stop doing so."""
     if NAME == "direct":
-        _direct.decline_all(on)
+        set_declining(on)
 
 
 _docstrings: dict[object, bytes] = {}
@@ -111,7 +110,7 @@ def fast(group: str, function: F, owner: type | None = None) -> F:
         return function
     if function not in _docstrings:  # the ten atomic classes share their methods
         _docstrings[function] = _docstring(function, owner is not None)
-    path: F = _direct.fast_path(group, function.__name__, function, _docstrings[function], owner)
+    path: F = fast_path(group, function.__name__, function, _docstrings[function], owner)
     return path
 
 

@@ -56,7 +56,8 @@ extern struct Known {
     const PyGetSetDef *view_obj; /* memoryview.obj without a look-up, or NULL */
     uint64_t loads[2]; /* the functions that unpickle small and large messages, once used */
     int64_t recheck_ns;
-    uint64_t forks;  /* ONE_FORK for each fork that led to this process */
+    uint64_t forks; /* ONE_FORK for each fork that led to this process */
+    uint64_t idle;  /* the `users` of an open handle with no call in flight; if `hooked`, of none */
     uint32_t hooked; /* while the model checker runs, every call is declined */
 } known;
 
@@ -143,43 +144,29 @@ PYFENCE_HOT bool hooked(void)
     return pyfence_atomic_u32_load(&known.hooked, PYFENCE_RELAXED);
 }
 
-/* Calls that were in flight at a fork belong to threads that the child does not have. */
-PYFENCE_HOT uint64_t since_fork(uint64_t users)
-{
-    return (users ^ known.forks) < ONE_FORK ? users : known.forks | (users & OPEN);
-}
+bool enter_in_full(Handle *handle);
 
-/* Makes close() wait until leave(). False if the handle is closed.
+/* Makes close() wait until leave(). False if the call must be declined.
  *
  * No Python code may run in between, since a close() in it would wait for itself. So check no
  * signals there, and make no container: on Python 3.11 that may start the garbage collector.
  */
-PYFENCE_HOT bool count_call(Handle *handle)
-{
-#ifdef Py_GIL_DISABLED
-    uint64_t users = pyfence_atomic_u64_load(&handle->users, PYFENCE_RELAXED);
-
-    /* Pairs with the release in bind(). */
-    while (users & OPEN)
-        if (pyfence_atomic_u64_compare_exchange(&handle->users, &users,
-                                                since_fork(users) + ONE_USER, PYFENCE_ACQUIRE))
-            return true;
-    return false;
-#else
-    if ((handle->users & ~(ONE_FORK - ONE_USER)) != (known.forks | OPEN)) {
-        if (!(handle->users & OPEN))
-            return false;
-        handle->users = since_fork(handle->users);
-    }
-    handle->users += ONE_USER;
-    return true;
-#endif
-}
-
-/* The same for a fast path. False if the call must be declined. */
 PYFENCE_HOT bool enter(Handle *handle)
 {
-    return !hooked() && count_call(handle);
+#ifdef Py_GIL_DISABLED
+    uint64_t idle = pyfence_atomic_u64_load(&known.idle, PYFENCE_RELAXED);
+
+    /* Pairs with the release in bind(). */
+    if (pyfence_atomic_u64_compare_exchange(&handle->users, &idle, idle + ONE_USER,
+                                            PYFENCE_ACQUIRE))
+        return true;
+#else
+    if (handle->users == known.idle) {
+        handle->users += ONE_USER;
+        return true;
+    }
+#endif
+    return enter_in_full(handle);
 }
 
 PYFENCE_HOT void leave(Handle *handle)

@@ -20,9 +20,35 @@ static PyObject *bind(PyObject *self, PyObject *args)
     handle->length = length;
     handle->scalar = scalar;
     handle->writable = (uint8_t)writable;
-    /* Publishes the fields above. Pairs with the acquire in count_call(). */
+    /* Publishes the fields above. Pairs with the acquires in enter() and count_call(). */
     pyfence_atomic_u64_store(&handle->users, known.forks | OPEN, PYFENCE_RELEASE);
     Py_RETURN_NONE;
+}
+
+/* Calls that were in flight at a fork belong to threads that the child does not have. */
+static uint64_t since_fork(uint64_t users)
+{
+    return (users ^ known.forks) < ONE_FORK ? users : known.forks | (users & OPEN);
+}
+
+/* False if the handle is closed. */
+static bool count_call(Handle *handle)
+{
+#ifdef Py_GIL_DISABLED
+    uint64_t users = pyfence_atomic_u64_load(&handle->users, PYFENCE_RELAXED);
+
+    /* Pairs with the release in bind(). */
+    while (users & OPEN)
+        if (pyfence_atomic_u64_compare_exchange(&handle->users, &users,
+                                                since_fork(users) + ONE_USER, PYFENCE_ACQUIRE))
+            return true;
+    return false;
+#else
+    if (!(handle->users & OPEN))
+        return false;
+    handle->users = since_fork(handle->users) + ONE_USER;
+    return true;
+#endif
 }
 
 static PyObject *refuse_calls(PyObject *self, PyObject *unused)
@@ -56,6 +82,11 @@ static PyObject *counted(PyObject *self, PyObject *const *args, Py_ssize_t nargs
     return result;
 }
 
+bool enter_in_full(Handle *handle)
+{
+    return !hooked() && count_call(handle);
+}
+
 PyObject *raise_closed(Handle *handle)
 {
     PyObject *error = PyObject_CallMethod((PyObject *)handle, "_closed_error", NULL);
@@ -78,6 +109,7 @@ static PyMethodDef methods[] = {
 static void count_fork(void)
 {
     known.forks += ONE_FORK;
+    known.idle += ONE_FORK;
 }
 #endif
 

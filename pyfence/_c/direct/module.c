@@ -4,7 +4,7 @@
 #include "os/clock.h"
 #include "views.h"
 
-struct Known known;
+struct Known known = {.idle = OPEN};
 
 static PyObject *base;
 
@@ -70,10 +70,12 @@ static PyObject *configure(PyObject *module, PyObject *args)
     Py_RETURN_NONE;
 }
 
-static PyObject *decline_all(PyObject *module, PyObject *on)
+static PyObject *set_declining(PyObject *module, PyObject *on)
 {
     (void)module;
     pyfence_atomic_u32_store(&known.hooked, on == Py_True, PYFENCE_SEQ_CST);
+    pyfence_atomic_u64_store(&known.idle, known.forks | (on == Py_True ? UINT32_MAX : OPEN),
+                             PYFENCE_SEQ_CST);
     Py_RETURN_NONE;
 }
 
@@ -113,7 +115,7 @@ static const PyGetSetDef *getter_of(PyTypeObject *type, const char *name)
 static PyMethodDef functions[] = {
     {"fast_path", fast_path, METH_VARARGS, NULL},
     {"configure", configure, METH_VARARGS, NULL},
-    {"decline_all", decline_all, METH_O, NULL},
+    {"set_declining", set_declining, METH_O, NULL},
     {"now", now, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
