@@ -14,4 +14,11 @@
 #define PYFENCE_THREAD_LOCAL __declspec(thread)
 #endif
 
+/* MinGW would check against Microsoft's old formats. */
+#if defined(__GNUC__) && !defined(_WIN32)
+#define PYFENCE_PRINTF(at) __attribute__((__format__(__printf__, at, at + 1)))
+#else
+#define PYFENCE_PRINTF(at)
+#endif
+
 #endif

@@ -21,8 +21,9 @@ static inline bool pyfence_file_same(const pyfence_file_status *a, const pyfence
     return a->device == b->device && a->inode == b->inode;
 }
 
-/* Neither follows a link. create fails if the path exists. */
+/* Only follow opens what a link leads to. create fails if the path exists. */
 int pyfence_file_open(const char *path);
+int pyfence_file_follow(const char *path);
 int pyfence_file_create(const char *path);
 
 /* Another description of a file, whose locks are its own. `path` may be NULL, or out of date. */
@@ -52,6 +53,9 @@ int pyfence_file_extend(int file, uint64_t size);
 
 /* What its file system has left, or UINT64_MAX if that does not say. */
 uint64_t pyfence_file_room(int file);
+
+/* Does it take the machine's memory, not a disk's? */
+bool pyfence_file_in_memory(int file);
 
 /* NULL on failure, with ERANGE if the file is too short. */
 void *pyfence_file_map(int file, uint64_t offset, uint64_t size);

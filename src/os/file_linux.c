@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "posix.h"
@@ -35,6 +36,14 @@ int pyfence_file_commit(int file, uint64_t offset, uint64_t size, bool unused)
 int pyfence_file_discard(int file, uint64_t offset, uint64_t size)
 {
     return fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size);
+}
+
+bool pyfence_file_in_memory(int file)
+{
+    enum { TMPFS = 0x01021994 };
+    struct statfs system;
+
+    return fstatfs(file, &system) == 0 && system.f_type == TMPFS;
 }
 
 /* Only /proc can open a memfd again. Its mode stays open, so that a process which has changed its

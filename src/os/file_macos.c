@@ -31,6 +31,12 @@ int pyfence_file_discard(int file, uint64_t offset, uint64_t size)
     return fcntl(file, F_PUNCHHOLE, &hole);
 }
 
+bool pyfence_file_in_memory(int file)
+{
+    (void)file;
+    return false;
+}
+
 int pyfence_file_create_anonymous(const char *label)
 {
     (void)label;

@@ -25,6 +25,11 @@ int pyfence_file_open(const char *path)
     return open(path, PYFENCE_OPEN_FLAGS | O_NOFOLLOW);
 }
 
+int pyfence_file_follow(const char *path)
+{
+    return open(path, PYFENCE_OPEN_FLAGS);
+}
+
 int pyfence_file_create(const char *path)
 {
     int file = open(path, PYFENCE_OPEN_FLAGS | O_CREAT | O_EXCL, 0600);
@@ -41,7 +46,7 @@ int pyfence_file_reopen(int file, const char *path)
     int other;
 
     snprintf(link, sizeof link, "/proc/self/fd/%d", file);
-    other = open(link, PYFENCE_OPEN_FLAGS);
+    other = pyfence_file_follow(link);
     if (other >= 0 || errno != ENOENT || !path || (other = pyfence_file_open(path)) < 0)
         return other;
     if (pyfence_file_stat(file, &ours) == 0 && pyfence_file_stat(other, &found) == 0 &&

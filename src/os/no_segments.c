@@ -27,6 +27,7 @@ uint64_t pyfence_os_user(void) GIVES_NOTHING
 uint64_t pyfence_os_unique(void) GIVES_NOTHING
 
 int pyfence_file_open(const char *path) REFUSES
+int pyfence_file_follow(const char *path) REFUSES
 int pyfence_file_create(const char *path) REFUSES
 int pyfence_file_reopen(int file, const char *path) REFUSES
 void pyfence_file_adopt(int file) {}
@@ -39,6 +40,7 @@ int pyfence_file_check_size(uint64_t size) REFUSES
 int pyfence_file_resize(int file, uint64_t size) REFUSES
 int pyfence_file_extend(int file, uint64_t size) REFUSES
 uint64_t pyfence_file_room(int file) GIVES_NOTHING
+bool pyfence_file_in_memory(int file) GIVES_NOTHING
 void *pyfence_file_map(int file, uint64_t offset, uint64_t size) GIVES_NOTHING
 void pyfence_file_unmap(void *memory, uint64_t size) {}
 int pyfence_file_commit(int file, uint64_t offset, uint64_t size, bool unused) REFUSES

@@ -93,3 +93,8 @@ void pyfence_thread_join(pyfence_thread *thread)
     join(thread);
     free(thread);
 }
+
+void pyfence_thread_forget(pyfence_thread *thread)
+{
+    free(thread);
+}

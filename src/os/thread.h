@@ -10,4 +10,7 @@ pyfence_thread *pyfence_thread_start(void (*run)(void *context), void *context);
 /* Waits for the thread to end, and frees it. */
 void pyfence_thread_join(pyfence_thread *thread);
 
+/* Frees a thread that a fork has left behind in the parent. */
+void pyfence_thread_forget(pyfence_thread *thread);
+
 #endif

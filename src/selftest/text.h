@@ -6,19 +6,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "../os/compiler.h"
 #include "stress.h"
-
-#if defined(__GNUC__) && !defined(_WIN32)
-#define PYFENCE_PRINTF(text, first) __attribute__((__format__(__printf__, text, first)))
-#else
-#define PYFENCE_PRINTF(text, first)
-#endif
 
 /* What "%llu" takes. */
 typedef unsigned long long pyfence_llu;
 
 /* Appends to the string in `text`, which has PYFENCE_STRESS_TEXT bytes; the excess is cut off. */
-PYFENCE_PRINTF(2, 3) static inline void pyfence_text_add(char *text, const char *format, ...)
+PYFENCE_PRINTF(2) static inline void pyfence_text_add(char *text, const char *format, ...)
 {
     size_t used = strlen(text);
     va_list arguments;

@@ -26,7 +26,7 @@ bool pyfence_stress_going(const pyfence_stress *stress);
 void pyfence_stress_count(pyfence_stress *stress, uint64_t count, uint64_t nbytes);
 
 /* Fails the run. Only the first failure is kept. */
-PYFENCE_PRINTF(2, 3) void pyfence_stress_fail(pyfence_stress *stress, const char *format, ...);
+PYFENCE_PRINTF(2) void pyfence_stress_fail(pyfence_stress *stress, const char *format, ...);
 
 /* Runs at the first failure or hang, on the thread that found it. It appends the state of things
  * to `text` with pyfence_text_add(), and frees the threads that wait, if it can. */

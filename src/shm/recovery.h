@@ -1,0 +1,24 @@
+/* Becoming a member, and clearing up after those that are gone. */
+#ifndef PYFENCE_SHM_RECOVERY_H
+#define PYFENCE_SHM_RECOVERY_H
+
+#include "heap.h"
+
+/* Makes this process a member, unless it is one. Hold the process's mutex. */
+int pyfence_region_register(pyfence_region *region);
+
+/* When it holds nothing any more. */
+void pyfence_region_unregister(pyfence_region *region);
+
+/* Takes the holds, hazard pointers and grants of dead members away, frees what is out of use, and
+ * gives back the memory of blocks that have been free for a second. One member at a time does this
+ * for all, a few times a second. Returns whether a grant was taken away. */
+bool pyfence_heap_sweep_if_due(pyfence_heap *heap);
+
+/* Like pyfence_heap_take(), but short of memory it first gives back all that is not in use. */
+int pyfence_heap_allocate(pyfence_heap *heap, uint64_t size, pyfence_mapping **mapping);
+
+/* Is any block but a guarded one in use? */
+bool pyfence_heap_in_use(pyfence_heap *heap);
+
+#endif
