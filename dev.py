@@ -58,11 +58,13 @@ def setup(*extras: str) -> None:
     for extra in extras:
         needs = settings["project"]["optional-dependencies"][extra]
         once(f"{extra} tools", [project], *PIP, *needs)
-    build = [project, ROOT / "setup.py", *(ROOT / "pyfence/_c").glob("*.py")]
+    build = [project, ROOT / "dev.py", ROOT / "setup.py", *(ROOT / "pyfence/_c").glob("*.py")]
     build += [*c_files("src", "pyfence/_c"), *(ROOT / "cmake/wheel").iterdir()]
     if not any(path.suffix in {".so", ".pyd"} for path in (ROOT / "pyfence").iterdir()):
         (VENV / "pyfence.stamp").unlink(missing_ok=True)
-    once("pyfence", build, *PIP, "--no-build-isolation", "--editable", str(ROOT))
+    # A plain entry on sys.path: type checkers and PyInstaller cannot follow an import hook.
+    editable = ["--config-settings=editable_mode=compat", "--editable", str(ROOT)]
+    once("pyfence", build, *PIP, "--no-build-isolation", *editable)
 
 
 def test(arguments: list[str]) -> int:
