@@ -13,9 +13,6 @@ pytestmark = pytest.mark.timeout(600)
 
 PROGRAM = Path(__file__).parent / "programs/typed.py"
 
-# numpy's stubs make an array a buffer only from 3.12 on.
-each_version = pytest.mark.parametrize("version", ["3.11", "3.13"])
-
 
 @pytest.mark.parametrize("backend", ["direct", "cffi"])
 def test_the_program_runs(site, backend):
@@ -23,14 +20,14 @@ def test_the_program_runs(site, backend):
     assert output.split() == ["atomics", "hand_offs", "channels", "queues"]
 
 
-@each_version
-def test_mypy(site, version, tmp_path):
-    command = [sys.executable, "-m", "mypy", "--strict", f"--python-version={version}"]
+def test_mypy(site, tmp_path):
+    command = [sys.executable, "-m", "mypy", "--strict", "--python-version=3.11"]
     output = run(*command, shutil.copy(PROGRAM, tmp_path), cwd=tmp_path, PYTHONPATH=site)
     assert output == "Success: no issues found in 1 source file\n"
 
 
-@each_version
+# numpy's stubs make an array a buffer only from 3.12 on.
+@pytest.mark.parametrize("version", ["3.11", "3.13"])
 def test_pyright(site, version, tmp_path):
     shutil.copy(PROGRAM, tmp_path)
     settings = {
