@@ -1,5 +1,6 @@
 """pyfence serves the first interpreter that imports it. Another is refused, and does no harm."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,19 @@ def assert_each_order(python, own_gil, **env):
         for order, lines in expected.items():
             output = run(python, "-X", "dev", PROGRAM, *order, PYFENCE_BACKEND=backend, **env)
             assert [line.split(",")[0] for line in output.splitlines()] == lines, (backend, order)
+
+
+def test_an_interpreter_that_cannot_load_cffi_leaves_pyfence_to_the_next(site):
+    """Free-threaded Python refuses cffi to every interpreter but the main one."""
+    code = f"""if True:
+        import runpy, sys
+        sys.argv[1:] = "main", "shared"
+        sys.modules["_cffi_backend"] = None
+        runpy.run_path({str(PROGRAM)!r})
+    """
+    refusal, *rest = run(sys.executable, "-c", code, cwd=site, PYTHONPATH=site).splitlines()
+    assert refusal.startswith("refused: import of _cffi_backend")
+    assert rest == ["imported", "works"]
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])

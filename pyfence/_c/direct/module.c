@@ -114,10 +114,20 @@ static PyMethodDef functions[] = {
 static bool claim_process(void)
 {
     static int64_t owner = -1;
-    int64_t seen = -1, caller = PyInterpreterState_GetID(PyInterpreterState_Get());
+    int64_t caller = PyInterpreterState_GetID(PyInterpreterState_Get());
+    int64_t seen = pyfence_atomic_i64_load(&owner, PYFENCE_RELAXED);
 
-    if (pyfence_atomic_i64_compare_exchange(&owner, &seen, caller, PYFENCE_RELAXED) ||
-        seen == caller)
+    if (seen == -1) {
+        /* An interpreter that cannot load cffi must leave pyfence to one that can. */
+        PyObject *cffi = PyImport_ImportModule("_cffi_backend");
+
+        if (!cffi)
+            return false;
+        Py_DECREF(cffi);
+        if (pyfence_atomic_i64_compare_exchange(&owner, &seen, caller, PYFENCE_RELAXED))
+            return true;
+    }
+    if (seen == caller)
         return true;
     PyErr_Format(PyExc_ImportError,
                  "pyfence serves one interpreter in a process, and interpreter %lld imported it "
