@@ -5,6 +5,7 @@ import platform
 import re
 import sys
 import zipfile
+from fnmatch import fnmatch
 
 import pytest
 import yaml
@@ -14,14 +15,10 @@ from checks.common import ROOT, SOURCES, run
 
 pytestmark = pytest.mark.timeout(600)
 
-PLATFORM_TAGS = {
-    "linux-x86_64": ["manylinux_x86_64", "musllinux_x86_64"],
-    "linux-aarch64": ["manylinux_aarch64", "musllinux_aarch64"],
-    "macos-x86_64": ["macosx_x86_64"],
-    "macos-arm64": ["macosx_arm64"],
-    "windows-AMD64": ["win_amd64"],
-    "windows-ARM64": ["win_arm64"],
-}
+WORKFLOW = yaml.safe_load((ROOT / ".github/workflows/wheels.yml").read_text())["jobs"]
+MATRIX = WORKFLOW["wheels"]["strategy"]["matrix"]
+TARGETS = {row["tag"]: row for row in MATRIX["include"] if "tag" in row}
+SYSTEMS = {"ubuntu": "linux", "macos": "macos", "windows": "windows"}
 
 
 def test_the_wheel_is_manylinux_and_needs_no_other_library(wheel):
@@ -57,23 +54,48 @@ def test_the_static_library_keeps_to_its_prefix(wheel, tmp_path):
     assert [name for name in symbols if not name.startswith("pyfence_")] == []
 
 
-@pytest.mark.parametrize("name", PLATFORM_TAGS)
-def test_cibuildwheel_builds_abi3_and_free_threaded_wheels_for(name):
-    system, arch = name.split("-")
-    options = ["--print-build-identifiers", "--platform", system, "--archs", arch]
-    assert set(run(sys.executable, "-m", "cibuildwheel", *options, cwd=ROOT).split()) == {
-        f"{python}-{tag}"
-        for python in ["cp311", "cp315", "cp314t", "cp315t"]
-        for tag in PLATFORM_TAGS[name]
-    }
+def identifiers(target, **env):
+    """What cibuildwheel would build on this target's runner."""
+    system = SYSTEMS[target["runner"].split("-")[0]]
+    command = ["-m", "cibuildwheel", "--print-build-identifiers", "--platform", system]
+    return run(sys.executable, *command, cwd=ROOT, CIBW_ARCHS=target["arch"], **env).split()
 
 
-def test_the_workflow_has_a_runner_for_each_platform_and_knows_the_arm_ones():
-    workflow = yaml.safe_load((ROOT / ".github/workflows/wheels.yml").read_text())
-    matrix = workflow["jobs"]["wheels"]["strategy"]["matrix"]["include"]
-    assert {job["platform"]: job["arm"] for job in matrix} == {
-        name: name.lower().endswith(("arm64", "aarch64")) for name in PLATFORM_TAGS
+@pytest.mark.parametrize("tag", MATRIX["tag"])
+def test_each_wheel_that_cibuildwheel_builds_has_a_job_of_its_own(tag):
+    pythons = [
+        name for name in MATRIX["python"] if {"python": name, "tag": tag} not in MATRIX["exclude"]
+    ]
+    built = identifiers(TARGETS[tag])
+    assert {name.split("-")[1] for name in built} <= set(MATRIX["tag"])
+    assert {name for name in built if name.endswith(tag)} == {f"{name}-{tag}" for name in pythons}
+
+
+def test_the_newest_python_comes_after_the_one_whose_wheel_it_tests():
+    [row] = [row for row in MATRIX["include"] if "built-by" in row]
+    both = [f"{row[key]}-win_arm64" for key in ("built-by", "python")]
+    assert identifiers(TARGETS["win_arm64"], CIBW_BUILD=" ".join(both)) == both
+
+
+def test_each_runner_has_its_target_s_architecture_and_each_arm_system_is_stressed():
+    arm = {tag for tag in TARGETS if tag.endswith(("arm64", "aarch64"))}
+    runners = {
+        tag for tag, row in TARGETS.items() if re.search(r"-arm$|^macos-\d+$", row["runner"])
     }
+    assert runners == arm
+    assert {tag for tag in TARGETS if "stress" in TARGETS[tag]} == arm - {"musllinux_aarch64"}
+
+
+def test_a_tag_collects_every_distribution_though_a_wheel_has_failed():
+    def artifacts(job, action):
+        return [step["with"] for step in WORKFLOW[job]["steps"] if action in step.get("uses", "")]
+
+    [download] = artifacts("collect", "download-artifact")
+    uploads = artifacts("wheels", "upload-artifact") + artifacts("sdist", "upload-artifact")
+    collected = [each["path"] for each in uploads if fnmatch(each["name"], download["pattern"])]
+    assert collected == ["wheelhouse/*.whl", "dist/*.tar.gz"]
+    assert WORKFLOW["wheels"]["strategy"]["fail-fast"] is False
+    assert "!cancelled()" in WORKFLOW["collect"]["if"]  # the default is success()
 
 
 def test_actionlint_accepts_the_workflows(tmp_path):
