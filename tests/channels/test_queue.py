@@ -89,13 +89,15 @@ def test_when_memory_runs_out_put_raises_and_nothing_is_lost(monkeypatch):
 @needs_holes
 def test_memory_that_a_burst_took_serves_the_next_though_no_more_is_free(monkeypatch):
     with pf.Queue() as tasks:
-        monkeypatch.setattr(_segment_system, "free_bytes", lambda _: (4 << 20) - memory_of(tasks))
-        burst = [bytes(1000)] * 2500
-        for _ in range(2):
-            tasks.put_many(burst)
-            assert drain(tasks) == burst
-            with pytest.raises(OSError, match="are free"):  # which first gives back all it can
-                tasks.put(bytes(5 << 20))
+        burst, total = [bytes(1000)] * 2500, 4 << 20
+        monkeypatch.setattr(_segment_system, "free_bytes", lambda _: total - memory_of(tasks))
+        tasks.put_many(burst)
+        assert drain(tasks) == burst
+        total = memory_of(tasks)
+        with pytest.raises(OSError, match="are free"):  # having given back all that it can
+            tasks.put(bytes(64 << 20))
+        tasks.put_many(burst[:2000])
+        assert drain(tasks) == burst[:2000]
 
 
 def test_when_the_kernel_refuses_more_put_raises_and_nothing_is_lost():

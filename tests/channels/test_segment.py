@@ -4,7 +4,6 @@ import mmap
 import os
 import pickle
 import stat
-import sys
 import time
 
 import numpy as np
@@ -60,7 +59,6 @@ def test_a_folder_that_others_can_enter_is_refused(folder):
         pf.Segment.create("name", size=1)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can reserve it")
 def test_its_memory_is_reserved(folder):
     with pf.Segment.create("name", size=1 << 20):
         assert next(folder.iterdir()).stat().st_blocks * 512 >= 1 << 20
