@@ -21,6 +21,8 @@ from checks.common import ROOT, run
 FOLDER = ROOT / "build/wine"
 PYTHON = FOLDER / "python"
 SITE = PYTHON / "Lib/site-packages"
+# setup.py writes the CMake package, and does not run here.
+TESTS = ["-m", "not slow", "--deselect=tests/test_config.py::test_cmakedir", "--numprocesses=2"]
 
 
 def find_wine(prefix: Path) -> tuple[Path, dict[str, str]]:
@@ -42,6 +44,7 @@ def install_python() -> None:
         *[sys.executable, "-m", "pip", *wheels.INSTALL, f"--target={SITE}"],
         *["--platform=win_amd64", "--python-version=3.11", "--only-binary=:all:"],
         *[*project["dependencies"], *project["optional-dependencies"]["test"]],
+        "pytest-xdist",
         "colorama",  # pip judges pytest's markers by this machine
         "numpy<2",  # later ones call functions that Wine 8 lacks
     )
@@ -79,19 +82,20 @@ def install_pyfence() -> None:
 
 
 def main() -> int:
-    if not (SITE / "numpy").exists():
+    if not (SITE / "xdist").exists():
         install_python()
     install_pyfence()
     shutil.rmtree(FOLDER / "suite", ignore_errors=True)
     program, env = find_wine(FOLDER / "prefix")
     # Under Wine, Python cannot start with its output redirected to a file.
     done = subprocess.run(
-        [program, PYTHON / "python.exe", *wheels.PYTEST, "-m", "not slow", *sys.argv[1:]],
+        [program, PYTHON / "python.exe", *wheels.PYTEST, *TESTS, *sys.argv[1:]],
         cwd=wheels.copy_suite(FOLDER / "suite"),
         env=os.environ | env | wheels.CACHE_BYTECODE | {"WINEPATH": f"Z:{PYTHON}/Library/bin"},
         input=b"",
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
+        timeout=1200,
     )
     sys.stdout.buffer.write(done.stdout)
     return done.returncode
