@@ -1,0 +1,136 @@
+"""Systems that cannot be run here, through stand-ins for what their sources describe.
+
+A stand-in shows that pyfence and its tests cope with one behaviour, not that they pass there.
+"""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from checks.common import ROOT, SOURCES, run
+from checks.wheels import PYTEST
+
+pytestmark = pytest.mark.timeout(600)
+
+STAND_INS = Path(__file__).with_name("stand_ins")
+LIBRARY = [path for path in SOURCES.rglob("*.c") if path.parent.name != "selftest"]
+CHANNELS = ["tests/channels", "--ignore=tests/channels/test_like_multiprocessing.py"]
+
+
+def preload(folder, *names):
+    """The environment of a program that meets these stand-ins."""
+    library = folder / "stand_in.so"
+    run("gcc", "-shared", "-fPIC", *(STAND_INS / f"{name}.c" for name in names), "-o", library)
+    return {"LD_PRELOAD": library}
+
+
+def python(code, **env):
+    return run(sys.executable, "-c", code, timeout=60, **env)
+
+
+def passes(*arguments, **env):
+    run(sys.executable, *PYTEST, "-m", "not slow", *arguments, cwd=ROOT, **env)
+
+
+def test_with_the_files_of_macos(tmp_path):
+    env = preload(tmp_path, "no_proc", "no_memfd", "filled_holes")
+    assert python("import os; print(os.path.exists('/proc/self'))", **env) == "False\n"
+    passes(*CHANNELS, "-k", "not is_reserved", **env)  # macOS does that by code of its own
+
+
+def test_without_proc_a_folder_too_deep_for_a_socket_is_refused(tmp_path):
+    deep = tmp_path / ("x" * 100)
+    deep.mkdir()
+    create = "import pyfence as pf; pf.Connection.create('name')"
+    python(create, PYFENCE_DIR=deep)
+    with pytest.raises(AssertionError, match="set PYFENCE_DIR to a shorter one"):
+        python(create, PYFENCE_DIR=deep, **preload(tmp_path, "no_proc"))
+
+
+def test_where_holes_cannot_be_punched(tmp_path):
+    env = preload(tmp_path, "no_punching")
+    with pytest.raises(AssertionError, match="not implemented"):
+        python("import mmap; mmap.mmap(-1, 1).madvise(mmap.MADV_REMOVE)", **env)
+    passes(*CHANNELS, "-k", "memory or large or refuse", **env)
+
+
+def test_where_a_socket_in_flight_is_shut_down(tmp_path):
+    env = preload(tmp_path, "socket_collector") | {"PYFENCE_DIR": tmp_path}
+    careless = """if True:
+        import socket
+        (ours, theirs), (sender, receiver) = socket.socketpair(), socket.socketpair()
+        socket.send_fds(sender, [b"!"], [theirs.fileno()])
+        theirs.close()
+        print(ours.recv(1, socket.MSG_DONTWAIT))
+    """
+    assert python(careless, **env) == "b''\n"
+    attach = """if True:
+        import pyfence as pf
+        with pf.Connection.create("name") as ours, pf.Connection.attach("name", 30) as theirs:
+            for end in (ours, theirs):
+                try:
+                    end.recv(0.3)
+                except TimeoutError:
+                    print("alive")
+    """
+    assert python(attach, **env) == "alive\nalive\n"
+
+
+def test_a_timeout_does_not_end_early_by_a_coarse_clock():
+    code = """if True:
+        import coarse_clock, time, pyfence as pf
+        for _ in range(5):
+            tick = time.monotonic()
+            while time.monotonic() == tick:
+                pass
+            time.sleep(0.014)  # so the next 50 ms seem to be 62.5
+            start = time.perf_counter()
+            try:
+                pf.AtomicU32().wait(0, timeout=0.06)
+            except TimeoutError:
+                print(time.perf_counter() - start)
+    """
+    assert min(map(float, python(code, PYTHONPATH=STAND_INS).split())) >= 0.06
+
+
+def test_with_a_coarse_clock():
+    words = "time or sleep or wait or deadline"
+    words = f"({words}) and not time_passes_for_a_thread"  # which measures 2 ms by monotonic()
+    passes("-pcoarse_clock", "--ignore=tests/channels", "-k", words, PYTHONPATH=STAND_INS)
+
+
+def test_a_wait_spins_for_microseconds_whatever_a_pause_costs(tmp_path):
+    flags = ["-iquote", SOURCES, "-include", STAND_INS / "timed_pause.h", "-pthread"]
+    run("gcc", *flags, STAND_INS / "timed_pause.c", *LIBRARY, "-o", tmp_path / "main")
+    for pause_ns in (1, 15, 100):
+        assert 2000 < int(run(tmp_path / "main", pause_ns, timeout=60)) < 15000
+
+
+@pytest.fixture(scope="module")
+def library_for_xnu(tmp_path_factory):
+    """The library's objects: the file that sleeps as for macOS, and the others as for Linux."""
+    folder = tmp_path_factory.mktemp("xnu")
+    as_macos = ["-U__linux__", "-D__APPLE__", f"-I{STAND_INS}/xnu"]
+    for number, source in enumerate(LIBRARY):
+        flags = as_macos if "__ulock_wait" in source.read_text() else []
+        run("gcc", "-Werror", *flags, "-c", source, "-o", folder / f"{number}.o")
+    return list(folder.iterdir())
+
+
+def wait_on_xnu(folder, objects, *flags):
+    includes = [f"-I{STAND_INS}/xnu", "-iquote", SOURCES]
+    program = [STAND_INS / "xnu/ulock.c", *objects, "-pthread", "-rdynamic"]
+    run("gcc", *includes, *flags, *program, "-o", folder / "main")
+    run(folder / "main", timeout=60)
+
+
+@pytest.mark.parametrize("calls", [[], ["-DPUBLIC_CALLS"]], ids=["macOS 11", "macOS 14.4"])
+def test_a_sleeper_on_xnu_is_woken_after_a_fork(tmp_path, library_for_xnu, calls):
+    wait_on_xnu(tmp_path, library_for_xnu, "-DPATIENCE=20", *calls)
+
+
+@pytest.mark.parametrize("claim", [0, 1], ids=["private", "shared"])
+def test_it_would_not_be_if_all_memory_were_taken_for(tmp_path, library_for_xnu, claim):
+    with pytest.raises(AssertionError, match="a wake-up was missed"):
+        wait_on_xnu(tmp_path, library_for_xnu, "-DPATIENCE=1", f"-DCLAIM={claim}")
