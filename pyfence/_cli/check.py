@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-steps", metavar="N", type=_positive(int), help="accesses of one thread")
     add("--max-executions", metavar="N", type=_positive(int), help="executions to try")
     add("--timeout", metavar="SECONDS", type=_positive(float), help="time to spend")
+    add("--seed", metavar="N", type=int, default=0, help="picks a long search's random executions")
     add("--no-fixes", action="store_true", help="do not look for fences that fix a failure")
 
 
@@ -45,7 +46,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     file, name = args.target
     bounds = ("max_steps", "max_executions", "timeout")
     options: Any = {bound: vars(args)[bound] for bound in bounds if vars(args)[bound] is not None}
-    options |= {"fixes": not args.no_fixes, "progress": True}
+    options |= {"fixes": not args.no_fixes, "progress": True, "seed": args.seed}
     report: dict[str, Any] = {"ok": False, "memory": args.memory}
     sys.path.insert(0, os.path.dirname(file))  # as for a script
     try:

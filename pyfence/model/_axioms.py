@@ -1,13 +1,14 @@
 """What each memory model forbids, beyond the coherence that the graph keeps by itself.
 
-Each function is asked about the newest event of a graph that was allowed without it. An event
-that reads or follows only the newest writes closes no cycle, and is not asked about.
+Each function is asked about the newest event of a graph that was allowed without it, or about a
+late read that has just been given its source. A newest event that reads or follows only the newest
+writes closes no cycle, and is not asked about.
 """
 
 from collections.abc import Callable
 
 from ._graph import Event, Graph
-from ._ops import STORE, TOTAL
+from ._ops import FENCE, STORE, TOTAL
 
 
 def _overwriters(graph: Graph, event: Event) -> int:
@@ -31,6 +32,11 @@ def _acyclic(graph: Graph, start: Event, buffered: bool) -> bool:
         event = graph.events[todo.bit_length() - 1]
         own = graph.tips[event.thread].own
         onward = own & ~event.own
+        if event.kind != FENCE and event.cursor.node.access.tears:  # a copy goes in any order
+            for piece in graph.among(onward):
+                if piece.kind == FENCE or piece.start is not event.start:
+                    break
+                onward ^= piece.bit
         for write in event.writes:
             onward |= write.touched & ~own
         if buffered and event.kind == STORE and not event.order & TOTAL:
@@ -59,7 +65,7 @@ def _weak(graph: Graph, event: Event) -> bool:
     """The seq_cst axiom of RC11, which C++20 adopted: the relation psc has no cycle."""
     total = graph.total
     fences = total & graph.fences
-    if not (event.order & TOTAL or _hb(event) & fences):
+    if not (event.order & TOTAL or _hb(event) & fences or (total and event.bit & graph.late)):
         return True
 
     # For each access: the accesses that it overwrites or that read what it overwrites (mo and fr),

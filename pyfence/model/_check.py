@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import operator
 import sys
 import time
 from collections.abc import Callable
@@ -13,20 +14,25 @@ from pyfence._cli._progress import Progress
 from . import _clock, _real
 from ._axioms import MODELS
 from ._errors import Incomplete, Unsupported, Violation
+from ._moves import Failure, RanTooLong
 from ._program import Program
 from ._repair import Repair
 from ._report import Report
 from ._run import current, hooked
-from ._search import Failure, OutOfSteps, RanTooLong, Search
+from ._sample import Estimator, Sampler
+from ._search import OutOfSteps, Search
 from ._source import shown_top
 
 Scenario = Callable[[], Any]
 MemoryModel = Literal["weak", "x86", "sc"]
+_OnOutcome = Callable[[tuple[Any, ...]], None] | None
 _F = TypeVar("_F", bound=Callable[[tuple[Any, ...]], Any])
 
 _SHORTENING_STEPS = 10_000
 _SHORT_RUNS = (8, 16, 32, 64)  # lengths up to which a failure is sought when a loop has no end
 _QUIET_SECONDS = 1.0
+# What an unfinished search may spend, on top, to estimate its size: a share, and at least so much.
+_ESTIMATE_SHARE, _ESTIMATE_SECONDS, _ESTIMATE_WORK = 0.05, 0.5, 30_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +55,7 @@ class _Check:
         fixes: bool,
         progress: bool | None,
         prune: bool,
+        seed: int,
     ) -> None:
         if memory not in MODELS:
             raise ValueError(f'memory must be "weak", "x86" or "sc", not {memory!r}')
@@ -57,6 +64,7 @@ class _Check:
             if (bound is not None or name == "max_steps") and not bound > 0:  # type: ignore[operator]
                 raise ValueError(f"{name} must be more than 0, not {bound!r}")
         self._memory, self._max_steps, self._prune, self._fixes = memory, max_steps, prune, fixes
+        self._seed = operator.index(seed)
         self._max_executions = max_executions or math.inf
         self._timeout = timeout or math.inf
         self._terminal = sys.stderr is not None and sys.stderr.isatty()
@@ -67,11 +75,7 @@ class _Check:
         self._search: Search | None = None
         self._phase = ""
 
-    def run(self, scenario: Scenario, on_outcome: Callable[[tuple[Any, ...]], None]) -> Result:
-        def counted(outcome: tuple[Any, ...]) -> None:
-            self._check_executions()
-            on_outcome(outcome)
-
+    def run(self, scenario: Scenario, on_outcome: _OnOutcome) -> Result:
         if sys.flags.optimize:
             raise Unsupported(
                 "Python was started with -O or PYTHONOPTIMIZE, which removes every `assert`, so "
@@ -79,38 +83,65 @@ class _Check:
             )
         with hooked(), _clock.stopped(), _real.modelled(scenario) as scenario, self._line:
             program = Program(scenario, self._max_steps, self._tick)
-            search = Search(program, self._memory, prune=self._prune, on_outcome=counted)
-            self._search = search
-            try:
-                failure = next(search.failures(), None)
-            except RanTooLong as long:
-                failure = self._short_failure(program, long)
-            if failure is not None:
+            search = self._search = Search(
+                program,
+                self._memory,
+                prune=self._prune,
+                on_outcome=on_outcome,
+                max_executions=self._max_executions,
+            )
+            if (failure := self._first_failure(program, search)) is not None:
                 raise self._explain(program, failure)
-            self._check_executions()
         return Result(executions=search.counts.executions, abandoned=search.counts.abandoned)
 
     def _tried(self) -> int:
         counts = self._search and self._search.counts
         return counts.executions + counts.abandoned if counts else 0
 
-    def _check_executions(self) -> None:
-        if not self._phase and self._tried() > self._max_executions:
+    def _first_failure(self, program: Program, search: Search) -> Failure | None:
+        """Search, and sample on the side. None is a pass."""
+        sampler = Sampler(program, self._memory, self._seed)
+        try:
+            for failure in search.stretches():
+                if failure := failure or sampler.catch_up(search.counts.steps):
+                    return failure
+        except RanTooLong as long:
+            return self._short_failure(program, long)
+        except OutOfSteps:
+            if self._tried() > self._max_executions:
+                ended = f"the first {self._max_executions:,} executions, but there are more"
+                bound = "max_executions"
+                with contextlib.suppress(OutOfSteps, RanTooLong):
+                    if failure := sampler.last_chance():
+                        return failure
+            else:
+                ended = f"{self._tried():,} executions, but the {self._timeout:g} s ran out"
+                bound = "the timeout"
             raise Incomplete(
-                f"no failure in the first {self._max_executions:,} executions, but there are "
-                "more; make the scenario smaller, or raise max_executions"
-            )
+                f"no failure in {ended}; make the scenario smaller, or raise {bound}. "
+                f"{self._coverage(program, search)}, and {sampler.walks:,} more were drawn at "
+                f"random from all of it (seed={self._seed})"
+            ) from None
+        return None
+
+    def _coverage(self, program: Program, search: Search) -> str:
+        self._timeout *= 1 + _ESTIMATE_SHARE
+        self._timeout += _ESTIMATE_SECONDS
+        work = max((program.work + search.counts.steps) * _ESTIMATE_SHARE, _ESTIMATE_WORK)
+        total = Estimator(program, self._memory, self._prune, self._seed).executions(int(work))
+        done = search.counts.executions
+        if not total or not done:
+            return "The size of the whole search could not be estimated"
+        total = max(total, done + done // 10 + 1)
+        share = f"{float(f'{100 * done / total:.1g}'):g}%" if done * 10**5 > total else "0%"
+        digits = len(str(total)) - 1 if total < 10**100 else int(math.log10(total))
+        size = f"{round(total, -digits):,}" if digits < 9 else f"10^{digits}"
+        return f"That is roughly {share} of the whole search, of about {size} executions"
 
     def _tick(self) -> None:
-        self._check_executions()
         elapsed = time.monotonic() - self._start
-        if elapsed > self._timeout:
-            if self._phase:  # the failure is known, and what has been learnt about it stands
-                raise OutOfSteps
-            raise Incomplete(
-                f"no failure in {self._tried():,} executions, but the {self._timeout:g} s ran out; "
-                "make the scenario smaller, or raise the timeout"
-            )
+        if elapsed > self._timeout:  # if a failure is known, what has been learnt about it stands
+            raise OutOfSteps
         if self._progress and elapsed > self._next_line:
             text = f"{self._phase or f'{self._tried():,} executions so far'}, {elapsed:.0f} s"
             if self._terminal:
@@ -158,9 +189,7 @@ class _Check:
         return violation
 
 
-def _run(
-    checker: _Check, scenario: Scenario, on_outcome: Callable[[tuple[Any, ...]], None]
-) -> Result:
+def _run(checker: _Check, scenario: Scenario, on_outcome: _OnOutcome) -> Result:
     __tracebackhide__ = True  # for pytest: the report matters, the checker's frames do not
     try:
         return checker.run(scenario, on_outcome)
@@ -178,6 +207,7 @@ def check(
     fixes: bool = True,
     progress: bool | None = None,
     prune: bool = True,
+    seed: int = 0,
 ) -> Result:
     """Run the threads that `scenario()` returns through every execution that `memory` allows.
 
@@ -191,10 +221,11 @@ def check(
     fixes: whether to look for fences that fix a failure.
     progress: whether a long search reports on stderr; by default, if that is a terminal.
     prune: False tries every interleaving, where one of each class would do.
+    seed: picks the random executions with which a long search looks ahead for a failure.
     """
     __tracebackhide__ = True
-    checker = _Check(memory, max_steps, max_executions, timeout, fixes, progress, prune)
-    return _run(checker, scenario, lambda outcome: None)
+    checker = _Check(memory, max_steps, max_executions, timeout, fixes, progress, prune, seed)
+    return _run(checker, scenario, None)
 
 
 def outcomes(
@@ -207,6 +238,7 @@ def outcomes(
     fixes: bool = True,
     progress: bool | None = None,
     prune: bool = True,
+    seed: int = 0,
 ) -> set[tuple[Any, ...]]:
     """Every tuple of the threads' results, and then at_end's, that `memory` allows.
 
@@ -214,7 +246,7 @@ def outcomes(
     """
     __tracebackhide__ = True
     found: set[tuple[Any, ...]] = set()
-    checker = _Check(memory, max_steps, max_executions, timeout, fixes, progress, prune)
+    checker = _Check(memory, max_steps, max_executions, timeout, fixes, progress, prune, seed)
     _run(checker, scenario, lambda outcome: found.add(_hashable(outcome)))
     return found
 

@@ -1,4 +1,4 @@
-"""Loads that take effect late: after stores that follow them in their own thread.
+"""Reads that take effect late: after stores that follow them in their own thread.
 
 This is why a slot cannot be handed back with wmb:
 
@@ -8,111 +8,162 @@ This is why a slot cannot be handed back with wmb:
     mark it free
 
 No order of adding events builds that graph, since the read would have to follow its own
-consequences. So when a write is found to be caused by an unordered read of the same cell, the
-write's causes are replayed with the read moved to the very end. The move is made only if no fence
-forbids it, and if the thread does just the same in between whichever value it reads; so no value
-comes out of thin air.
+consequences. So the read is left pending, and its thread runs ahead as if it had read the newest
+value. The stores that it then makes are promises: other threads may read them, unless an order or a
+fence puts them after the read. Once the read has its source, the thread is replayed with the true
+value. It must make the same accesses to the same places, and may change only those stores that no
+other thread has read. So no value comes out of thin air.
+
+That is as far as AArch64 goes: there a branch on a value, or an address made from it, holds back
+all later stores, but a store of the value holds back only itself.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ._graph import Cursor, Event, Graph, Write
-from ._ops import ACQ_REL, FENCE, LOADS, RELAXED, RELEASE
+from ._errors import Unsupported
+from ._graph import Cursor, Event, Graph, Write, split
+from ._layout import Piece
+from ._ops import Access
+from ._tree import Choice
+
+_PROBES = 4  # other values with which a thread is replayed, to see what depends on a read
+
+# Where a thread gets to by reading a value; and whether two cursors are at accesses of one shape.
+Advance = Callable[[int, Cursor, bytes], Cursor]
+Alike = Callable[[Cursor, Cursor], bool]
 
 
-class Late(NamedTuple):
-    read: Event
-    write: Event
-    passed: list[Event]  # the events of the reading thread that overtake the read
+class Step(NamedTuple):
+    """An event as it is in a replay."""
 
-    def sources(self) -> tuple[Write, ...]:
-        parts = dict(zip(self.write.cells, self.write.writes, strict=True))
-        return tuple(parts[cell] for cell in self.read.cells)
+    event: Event
+    cursor: Cursor
+    value: bytes
+    data: list[bytes]
 
-
-def candidates(graph: Graph, write: Event) -> Iterator[Late]:
-    """The reads among the causes of `write` that no fence keeps from seeing it."""
-    reads = 0
-    for cell in write.cells:
-        reads |= graph.readers[cell]
-    for read in graph.among(reads & graph.loads & write.causes & ~write.hb):
-        if read.order == RELAXED and set(read.cells) <= set(write.cells):
-            passed = graph.among(graph.tips[read.thread].own & write.causes & ~read.own)
-            late = Late(read, write, passed)
-            if _unordered(late) and b"".join(w.data for w in late.sources()) != read.value:
-                yield late
+    def differs(self) -> bool:
+        return self.value != self.event.value or self.data != [w.data for w in self.event.writes]
 
 
-def _unordered(late: Late) -> bool:
-    loads_ordered = False
-    for event in late.passed:
-        if event.order & (ACQ_REL if event.kind == FENCE else RELEASE):
+class Replay(NamedTuple):
+    steps: list[Step]
+    end: Cursor
+    dependent: int  # the read, and the events that cannot take effect before it
+
+
+def _flipped(value: bytes) -> bytes:
+    return bytes([value[0] ^ 1]) + value[1:]
+
+
+def may_fail(access: Access, value: bytes) -> bool:
+    """Whether it is a read-modify-write that writes only after reading certain values."""
+    return access.change is not None and not (
+        access.change(value) and access.change(_flipped(value))
+    )
+
+
+def will_write(read: Event) -> bool:
+    return bool(read.stores & read.bit)
+
+
+def is_seen(event: Event) -> bool:
+    """Whether another thread has read what it wrote."""
+    return any(each.thread != event.thread for write in event.writes for each in write.readers)
+
+
+def unsettled(graph: Graph, cells: Piece) -> bool:
+    """Whether a pending read may yet add, change or reveal a write to one of `cells`."""
+    writes = 0
+    for read in graph.among(graph.pending):
+        writes |= graph.tips[read.thread].stores & -read.bit
+    return any(graph.accesses[cell] & writes for cell in cells)
+
+
+def is_coherent(graph: Graph, read: Event, sources: tuple[Write, ...]) -> bool:
+    """Whether no later access of its thread to the same cells comes before `sources`."""
+    later = graph.tips[read.thread].own & ~read.own
+    for cell, source in zip(read.cells, sources, strict=True):
+        history = graph.history[cell]
+        if any(write.touched & later for write in history[: history.index(source)]):
             return False
-        if (loads_ordered and event.sources) or not set(event.cells).isdisjoint(late.read.cells):
+        if source.event is not None and source.event.bit & later:
             return False
-        loads_ordered |= bool(event.order & LOADS)
+        if will_write(read) and source.touched & later:
+            return False
     return True
 
 
-def follow(late: Late, advance: Callable[[int, Cursor, bytes], Cursor]) -> Cursor | None:
-    """Where the thread gets to with the late value; None if what it passed depends on the value."""
-    thread = late.read.thread
-    cursor = advance(thread, late.read.cursor, b"".join(w.data for w in late.sources()))
-    for event in late.passed:
-        if event.kind != FENCE:
-            node, was = cursor.node, event.cursor.node
-            same_fences = [name for name, _ in node.fences] == [name for name, _ in was.fences]
-            if node.end is not None or node.access != was.access or not same_fences:
+def replay(
+    graph: Graph, read: Event, sources: tuple[Write, ...], advance: Advance, alike: Alike
+) -> Replay | None:
+    """Its thread with the value of `sources`; None if what others have read depends on the read."""
+    value = b"".join(source.data for source in sources)
+    passed = graph.among(graph.tips[read.thread].own & ~read.own & ~graph.fences)
+    forwarded = any(each.event and each.event.thread == read.thread for each in sources)
+    probes = [] if forwarded else _other_values(graph, read, sources)
+    walks = []
+    changed = read.bit
+    for each in (value, *probes):
+        if (walk := _walk(read, each, passed, advance, alike)) is None:
+            return None
+        walks.append(walk)
+        changed |= sum(step.event.bit for step in walk[0] if step.differs())
+        if any(event.ordered & changed and is_seen(event) for event in passed):
+            return None
+    return Replay(*walks[0], read.bit + sum(e.bit for e in passed if e.ordered & changed))
+
+
+def _other_values(graph: Graph, read: Event, sources: tuple[Write, ...]) -> list[bytes]:
+    """Values that the place has held; if it has only ever held one, then any other."""
+    parts = [source.data for source in sources]
+    value = b"".join(parts)
+
+    def held() -> Iterator[bytes]:
+        for i, cell in enumerate(read.cells):
+            for write in graph.history[cell]:
+                yield b"".join([*parts[:i], write.data, *parts[i + 1 :]])
+
+    others = [each for each in dict.fromkeys(held()) if each not in (value, read.value)]
+    return others[:_PROBES] if others or value != read.value else [_flipped(value)]
+
+
+def _choices(cursor: Cursor) -> list[bytes]:
+    """What a thread chose between its last access and this one."""
+    node, chosen = cursor.node, []
+    while not cursor.step and node.parent is not None and isinstance(node.parent.end, Choice):
+        chosen.append(node.via)
+        node = node.parent
+    return chosen[::-1]
+
+
+def _walk(
+    read: Event, value: bytes, passed: list[Event], advance: Advance, alike: Alike
+) -> tuple[list[Step], Cursor] | None:
+    """None if with `value` the thread does not make accesses like those in `passed`."""
+    steps = []
+    rewritten: dict[Write, bytes] = {}
+    try:
+        cursor = advance(read.thread, read.cursor, value)
+        for event in passed:
+            for choice in _choices(event.cursor):
+                if not isinstance(cursor.node.end, Choice) or choice not in cursor.node.end.values:
+                    return None
+                cursor = advance(read.thread, cursor, choice)
+            if not alike(cursor, event.cursor):
                 return None
-            cursor = advance(thread, cursor, event.value)
-    return cursor
-
-
-def signature(graph: Graph, late: Late) -> Hashable:
-    """The same for two candidates that would be replayed into the same graph."""
-    causes = late.write.causes
-
-    def name(event: Event | None) -> tuple[int, int]:
-        return (-1, 0) if event is None else (event.thread, event.own.bit_count())
-
-    reads = [(name(e), *[name(w.event) for w in e.sources]) for e in graph.among(causes)]
-    orders = [
-        tuple(name(w.event) for w in writes if w.event is not None and w.event.bit & causes)
-        for writes in graph.history.values()
-    ]
-    return name(late.read), frozenset(reads), frozenset(filter(None, orders))
-
-
-def replay(old: Graph, late: Late, new: Graph) -> Event | None:
-    """Build in `new` the causes of the write, and then the read; None if that is incoherent."""
-    twins: dict[Write, Write] = {}
-
-    def twin_sources(event: Event, sources: tuple[Write, ...]) -> tuple[Write, ...]:
-        pairs = zip(event.cells, sources, strict=False)
-        return tuple(new.writes(cell)[0] if w.event is None else twins[w] for cell, w in pairs)
-
-    for event in old.among(late.write.causes ^ late.read.bit):
-        if event.kind == FENCE:
-            new.fence(event.thread, event.order).fence = event.fence
-            continue
-        places = []
-        for cell, write in zip(event.cells, event.writes, strict=False):
-            earlier = old.history[cell][: old.history[cell].index(write)]
-            built = [twins[each] for each in earlier if each in twins]
-            places.append(built[-1] if built else new.writes(cell)[0])
-        data = b"".join(write.data for write in event.writes) if event.writes else None
-        sources = twin_sources(event, event.sources)
-        twin = new.access(
-            event.thread, event.kind, event.order, event.cells, sources, data, tuple(places)
-        )
-        twin.cursor, twin.after = event.cursor, event.after
-        twins.update(zip(event.writes, twin.writes, strict=True))
-
-    read = late.read
-    sources = twin_sources(read, late.sources())
-    if sources not in new.sources(read.thread, read.cells):
+            value = b"".join([rewritten.get(w, w.data) for w in event.sources]) or event.value
+            change, data = cursor.node.access.change, []
+            if change is not None and event.sources:
+                results, was = change(value), b"".join(write.data for write in event.writes)
+                if bool(results) != bool(was):
+                    return None
+                data = split(was if was in results else results[0], event.cells) if was else []
+            elif event.writes:
+                data = split(cursor.data(event.cells), event.cells)
+            rewritten.update(zip(event.writes, data, strict=True))
+            steps.append(Step(event, cursor, value, data))
+            cursor = advance(read.thread, cursor, value)
+    except Unsupported:  # it went another way, with a value that perhaps no execution gives it
         return None
-    moved = new.access(read.thread, read.kind, read.order, read.cells, sources)
-    moved.cursor, moved.late = read.cursor, True
-    return moved
+    return steps, cursor

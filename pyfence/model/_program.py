@@ -12,6 +12,7 @@ from ._ops import QUEUE_BYTES
 from ._run import NOT_REPEATABLE, Contents, Run, Stop
 from ._sharing import Shared, namespaces, reach
 from ._tree import Node, Raised, Returned
+from ._twins import Twins
 
 MAX_NODES = 20_000  # the trees are a cache: beyond this they are dropped, so memory stays flat
 _CLOSE_RUNS = 4  # how many runs of each thread are checked for sharing at every line
@@ -30,6 +31,7 @@ class Program:
     ) -> None:
         self.max_steps = max_steps
         self.layout = Layout()
+        self.work = 0  # what running the threads has cost, in about the time of a search's steps
         self._scenario = scenario
         self.tick = on_tick  # called now and then, to show progress or to raise
         self._parents: list[Node] = []
@@ -52,6 +54,7 @@ class Program:
             for i, name in enumerate(names)
         ]
         self._runs = [0] * len(names)
+        self.twins = Twins(run.threads)
         reaches = [reach(thread) for thread in run.threads]
         if _clock.stop_in(namespaces(reaches)):
             reaches = [reach(thread) for thread in run.threads]
@@ -62,6 +65,11 @@ class Program:
                     f"the threads share {shared.blocking}, which the checker cannot follow; "
                     "use an atomic or a Signal on a model.Memory"
                 )
+
+    @property
+    def version(self) -> int:
+        """Changes when the events of a search in progress no longer fit."""
+        return self.layout.version + self.twins.version
 
     def initial(self, block: int) -> bytes:
         return bytes(QUEUE_BYTES) if block < 0 else self._initial[block]
@@ -111,6 +119,7 @@ class Program:
         with Run(self) as run:
             self._set_up(run)
             run.follow(thread, script, contents, every_line=self._runs[thread] <= _CLOSE_RUNS)
+        self.work += 20 + 2 * len(run.log)
 
     def finish(self, leaves: tuple[Node, ...], contents: Contents) -> Returned | Raised:
         """Call the scenario's at_end function, after all threads have taken the given paths."""
@@ -132,6 +141,7 @@ class Program:
                     run.refusal = run.refusal or NOT_REPEATABLE
                     raise Stop
                 results.append(end.value)
+                self.work += 20 + 2 * len(run.log)
             for block in run.blocks:
                 block.data = final[block.index]
             assert run.at_end is not None

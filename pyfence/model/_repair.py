@@ -7,9 +7,10 @@ any code: the search adds one wherever the thread's path crosses the proposed pl
 from collections.abc import Iterable
 
 from ._errors import Fix, Unsupported
+from ._moves import RanTooLong, sites_of
 from ._ops import ACQUIRE, LOAD, LOADS, RELEASE, SEQ_CST, STORES
 from ._program import Program
-from ._search import OutOfSteps, RanTooLong, Search, sites_of
+from ._search import OutOfSteps, Search
 from ._source import Span
 from ._tree import Node
 
@@ -39,6 +40,7 @@ class Repair:
 
     def propose(self, failing: Iterable[Node]) -> tuple[tuple[Fix, ...], str]:
         """The fences, if any, and a sentence about them."""
+        self._program.twins.compare_places()
         try:
             if self._memory == "sc" or self._failure({}, "sc") is not None:
                 return (), _NO_FENCE

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 
 from ._errors import Fix
 from ._graph import Event, Graph
+from ._late import is_seen
+from ._moves import Failure
 from ._ops import FENCE, LOAD, OPAQUE, ORDERS, STORE, Access, word_of
 from ._program import Program
-from ._search import Failure
 from ._source import Stack, is_user_file, shown, span_at
 from ._tree import Node, Waiting
 
@@ -45,6 +46,8 @@ def _should_follow(graph: Graph, events: list[Event]) -> dict[Event, set[Event]]
 
 def timeline(graph: Graph, events: list[Event]) -> list[Event]:
     """An order in which to tell the events: an interleaving, but where none can explain them."""
+    if any(event.bit & graph.late for event in events):
+        return sorted(events, key=lambda event: event.time)
     earlier = _should_follow(graph, events)
     left = list(events)
     told: list[Event] = []
@@ -79,6 +82,15 @@ def _anomalies(graph: Graph, told: list[Event]) -> Iterator[tuple[Event, Event]]
             missed = [w.event for w in later if w.event in rank and rank[w.event] < rank[event]]
             if missed and cell.block >= 0:
                 yield event, missed[-1]
+                break
+
+
+def _overtakers(told: list[Event]) -> Iterator[tuple[Event, Event]]:
+    """Each late read, and the first store after it in its thread that others saw before it."""
+    for rank, read in enumerate(told):
+        for store in told[:rank]:
+            if store.own & read.bit and is_seen(store):
+                yield read, store
                 break
 
 
@@ -140,24 +152,26 @@ class Report:
         self.nodes = failure.nodes()
         told = timeline(graph, graph.among(failure.events))
         anomalies = list(_anomalies(graph, told))
-        anomalies += [(e, w.event) for e in told if e.late for w in e.sources[:1] if w.event]
-        marked = set(itertools.chain(*anomalies))
+        late = [pair for pair in _overtakers(told) if pair[0].bit & graph.late]
+        writers = {read: next((w.event for w in read.sources if w.event), None) for read, _ in late}
+        marked = set(itertools.chain(*anomalies, *late, filter(None, writers.values())))
         rows = self._tell(told, marked)
+        for read, store in late:
+            here, note = rows[read], f"LATE: comes before {rows[store].number} in the code"
+            if (write := writers[read]) is not None:
+                note += f", but saw the write at {rows[write].number}"
+                rows[write].notes.append(
+                    f"overwrites what the read at {here.number} was meant to see"
+                )
+            here.notes.append(note)
         for event, write in anomalies:
             here, there = rows[event], rows[write]
-            if event.late:
-                assert event.previous is not None
-                here.notes.append(
-                    f"LATE: comes before {rows[event.previous].number} in the code, "
-                    f"but saw the write at {there.number}"
-                )
-                there.notes.append(f"overwrites what the read at {here.number} was meant to see")
-            elif event.writes:
+            if event.writes:
                 here.notes.append(f"OUT OF ORDER: the write at {there.number} lands on top of it")
             else:
                 here.notes.append(f"STALE: missed the write at {there.number}")
                 there.notes.append(f"missed by the read at {here.number}")
-        if not anomalies:
+        if not anomalies and not late:
             for event, write in _torn(graph, told):
                 access = write.cursor.node.access
                 whole = self._name(access.block, access.start, access.end)
@@ -167,6 +181,9 @@ class Report:
         self._rows = sorted(
             {id(row): row for row in rows.values()}.values(), key=lambda r: r.number or 0
         )
+        takers = {giver: taker for taker, giver in failure.exchange.items()}
+        for row in self._rows:
+            row.thread = takers.get(row.thread, row.thread)
 
         if failure.error is None:
             hung = [self._hang(thread, *wait) for thread, wait in failure.waiting.items()]

@@ -28,7 +28,17 @@ class TooLong(NamedTuple):
     """The thread has made as many accesses as it may."""
 
 
-End = Returned | Raised | Waiting | Redundant | TooLong
+class Choice(NamedTuple):
+    """The thread may go on as if it had read any of these, though it makes no access."""
+
+    values: tuple[bytes, ...]
+
+
+End = Returned | Raised | Waiting | Redundant | TooLong | Choice
+
+
+class Regrown(Exception):
+    """The trees, their cells or their twins have changed, so a search must start again."""
 
 
 class Node:
@@ -36,7 +46,7 @@ class Node:
 
     __slots__ = (
         "access", "children", "end", "fences", "parent", "pieces", "same_call", "sites", "stack",
-        "via",
+        "twins", "via",
     )  # fmt: skip
 
     def __init__(
@@ -57,6 +67,7 @@ class Node:
         self.same_call = False  # whether one call into pyfence makes this access and the parent's
         self.children: dict[bytes, Node] = {}
         self.pieces: tuple[int, Any] = (-1, ())  # the layout's note of how `access` divides
+        self.twins: tuple[int, dict[int, Node]] = (-1, {})  # the same point in each twin's tree
         self.sites: tuple[Span, ...] | None = None  # the search's note of where a fence can go
 
     def path(self, value: bytes) -> list[tuple["Node", bytes]]:

@@ -79,7 +79,5 @@ def test_rmb_keeps_a_late_load_ahead_of_later_loads():
     assert "101/111" in outcomes("Rx Wy1 Rz | Ry mb Wz1 mb Wx1")
 
 
-def test_two_late_loads_in_one_execution_are_not_covered():
-    seen = outcomes("Rx Ry Wz1 | Rz mb Wx1 Wy1")
-    assert {"101/111", "011/111"} <= seen
-    assert "111/111" not in seen
+def test_two_loads_can_be_late_at_once():
+    assert "111/111" in outcomes("Rx Ry Wz1 | Rz mb Wx1 Wy1")

@@ -85,7 +85,7 @@ def test_wmb_and_rmb_lie_between_no_fence_and_release_and_acquire(batch):
 
 
 @pytest.mark.parametrize(
-    "text", ["Wx1 | Wx2 | Rx | Rx", "Ax1 | Ax1 | Wx5 | Rx", "Wx1 | Cx12 | Wy1"]
+    "text", ["Wx1 | Wx2 | Rx | Rx.acquire", "Ax1 | Ax2 | Wx5 | Rx", "Wx1 | Cx12 | Wy1"]
 )
 def test_each_execution_is_searched_exactly_once(text):
     events = {(t, 0): step for t, (step,) in enumerate(parse(text))}
