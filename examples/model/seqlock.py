@@ -7,12 +7,12 @@ pyfence check examples/model/seqlock.py:scenario
 import pyfence as pf
 from pyfence import model
 
-SEQUENCE, DATA = 0, slice(8, 16)
-VERSIONS = b"original", b"2nd text", b"the last"
+SEQUENCE, DATA = 0, slice(8, 24)
+VERSIONS = b"an original text", b"its 2nd revision", b"the last of them"
 
 
 def scenario(fenced=True):
-    buf = model.Memory(16)
+    buf = model.Memory(24)
     buf[DATA] = VERSIONS[0]
 
     def writer():

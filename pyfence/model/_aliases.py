@@ -25,6 +25,8 @@ MODELS: dict[str, dict[str, Any]] = {}
 METHODS: dict[tuple[type, str], Callable[..., Any]] = {}
 # By a class: what makes a replacement for one of its instances.
 INSTANCES: dict[type, Callable[[Any], Any]] = {}
+# By a base class: class methods for the subclasses on which the code under test may call them.
+CLASS_METHODS: dict[type, dict[str, Callable[..., Any]]] = {}
 # By the name of a package that is imported only if the code does: the module that models it.
 OPTIONAL: dict[str, str] = {}
 
@@ -88,7 +90,7 @@ class Replacement(type):
         if name.startswith("__") and name != "__new__":
             with contextlib.suppress(AttributeError):
                 return type.__getattribute__(cls, name)
-        elif name in vars(pair[1]) and _under_test(sys._getframe().f_back):
+        elif hasattr(pair[1], name) and _under_test(sys._getframe().f_back):
             return getattr(pair[1], name)
         return getattr(pair[0], name)
 
@@ -97,7 +99,9 @@ class Replacement(type):
 
     def __instancecheck__(cls, instance: Any) -> bool:
         real, model = cls._pair
-        return isinstance(instance, real) or type(instance) is model
+        return (isinstance(model, type) and isinstance(instance, model)) or isinstance(
+            instance, real
+        )
 
     def __subclasscheck__(cls, subclass: Any) -> bool:
         return issubclass(real_of(subclass), cls._pair[0])
@@ -123,6 +127,8 @@ def _replacement(real: Any, model: Any) -> Replacement:
 @functools.cache
 def _module_class(base: Any, module: str) -> type:
     models = MODELS[module]
+    if not base.__flags__ & 1 << 10:  # it is final, as pyfence's own is, which only adds speed
+        base = types.ModuleType
 
     def get(self: Any, name: str) -> Any:
         value = base.__getattribute__(self, name)
@@ -237,21 +243,34 @@ class _Walk:
         elif kind in (types.MethodType, classmethod):
             self.replaced(value.__func__, depth + 1)
             self.replaced(getattr(value, "__self__", None), depth + 1)
+        elif kind is dict and "__spec__" in value:  # a module's, such as that of builtins
+            return
         elif kind in (dict, list) and len(value) <= _MAX_ITEMS:
             for key, item in list(value.items() if kind is dict else enumerate(value)):
                 self._swap(value, key, item, depth)
         elif issubclass(kind, types.ModuleType):
             if _is_users(value.__name__):
                 self.namespace(vars(value), vars(value), depth)
+            else:
+                for name in self._names & vars(value).keys():
+                    if issubclass(type(member := vars(value)[name]), type):
+                        self.replaced(member, depth)
         elif issubclass(kind, type):
             for base in value.__mro__:
                 if _is_users(base.__module__) and not base.__flags__ & 1 << 8:  # not immutable
                     self.namespace(base, vars(base), depth)
+                for name, method in CLASS_METHODS.get(base, {}).items():
+                    if name in self._names and base is not value and not _defines(value, name):
+                        self.put(value, name, _ABSENT, classmethod(method))
         elif _is_users(kind.__module__) or kind is types.SimpleNamespace:
             self.replaced(kind, depth)
             with contextlib.suppress(AttributeError):
                 members = object.__getattribute__(value, "__dict__")
                 self.namespace(members, members, depth)
+
+
+def _defines(cls: type, name: str) -> bool:
+    return any(name in vars(base) for base in cls.__mro__)
 
 
 def _is_users(module: object) -> bool:

@@ -7,12 +7,12 @@ from typing import Any
 from . import _clock
 from ._errors import Unsupported
 from ._layout import Layout
-from ._memory import Memory
 from ._ops import QUEUE_BYTES
 from ._run import NOT_REPEATABLE, Contents, Run, Stop
 from ._sharing import Shared, namespaces, reach
 from ._tree import Node, Raised, Returned
 from ._twins import Twins
+from ._view import Buffer
 
 MAX_NODES = 20_000  # the trees are a cache: beyond this they are dropped, so memory stays flat
 _CLOSE_RUNS = 4  # how many runs of each thread are checked for sharing at every line
@@ -81,6 +81,10 @@ class Program:
             self._initial.append(bytes(size))
             self.block_names.append(name or "new")
         return self._late[key]
+
+    def preset(self, block: int, data: bytes) -> None:
+        """Give a late block, before any access to it, other initial contents than zeros."""
+        self._initial[block] = data
 
     def root(self, thread: int) -> Node:
         if thread not in self._roots:
@@ -155,8 +159,8 @@ class Program:
 
     def detach(self, result: Any) -> Any:
         """A thread's result, with each view of memory in it read now, while that is possible."""
-        if isinstance(result, Memory):
-            return bytes(result)
+        if isinstance(result, Buffer):
+            return result._detached()
         if type(result) in (tuple, list):
             return type(result)(map(self.detach, result))
         if type(result) is dict:

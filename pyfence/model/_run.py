@@ -5,20 +5,22 @@ whatever it does beyond that path is added to the tree.
 """
 
 import contextlib
+import functools
+import gc
 import inspect
 import re
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from pyfence import _hook
 
-from . import _watch
+from . import _aliases, _watch
 from ._errors import Unsupported
-from ._ops import LOAD, MAX_THREADS, QUEUE_BYTES, STORE, Access
+from ._ops import LOAD, MAX_THREADS, STORE, Access
 from ._source import Stack, entry_frame, is_user_file, shown, shown_top, stack_above
 from ._state import Inert
 from ._tree import End, Node, Raised, Redundant, Returned, TooLong, Waiting
@@ -27,10 +29,9 @@ if TYPE_CHECKING:
     from ._program import Program
 
 NO_BUFFER = (
-    "model.Memory has no raw buffer, since accesses through one (struct.pack_into, "
-    "struct.unpack_from, memoryview, numpy, ctypes) could not be followed; write "
-    "`buf[a:b] = struct.pack(...)`, `struct.unpack(..., bytes(buf[a:b]))` or `buf.cast('Q')[i]`, "
-    "and give any other function `bytes(buf[a:b])`; all of these work on real memory too"
+    "modelled memory has no raw buffer for this function, since its accesses could not be "
+    "followed; give it `bytes(buf[a:b])`, or write `buf[a:b] = struct.pack(...)` or other bytes; "
+    "both work on real memory too"
 )
 NOT_REPEATABLE = (
     "the code did something else when it was run again and read the same values; make all state "
@@ -38,7 +39,7 @@ NOT_REPEATABLE = (
 )
 _WANTED_A_BUFFER = re.compile(
     r"(bytes-like|buffer|read-write|can't concat).*\bMemory\b"
-    r"|\bMemory\b.*buffer|buffer API required"
+    r"|\bMemory\b.*buffer|buffer API required|(ndarray|ctypes|mmap) Memory"
 )
 _NO_ACCESS = Access(LOAD, 0, 0, 0)
 
@@ -55,15 +56,16 @@ class Block(Inert):
 
     __slots__ = ("data", "index", "name", "run")
 
-    def __init__(self, data: bytearray, name: str | None) -> None:
+    def __init__(self, data: bytearray, name: str | None, key: Hashable = None) -> None:
+        """A thread can make one only with a `key`, by which other runs know it."""
         self.data, self.name = data, name
         self.run = current()
-        self.index = 0 if self.run is None else self.run.adopt(self)
+        self.index = 0 if self.run is None else self.run.adopt(self, key)
 
     def follower(self) -> "Run | None":
         """The run that an access belongs to, or None if this is no more than storage."""
         run = current()
-        if run is not self.run:
+        if run is not self.run and _local.paused is None:
             if isinstance(sys.exc_info()[1], GeneratorExit):  # a leftover is being collected
                 raise GeneratorExit
             if run is not None:
@@ -121,7 +123,7 @@ class Run:
         self._contents: Contents | None = None
         self._images: dict[int, bytearray] = {}
         self._changed: Callable[[], str | None] = lambda: None
-        self._timeout: tuple[BaseException, int] | None = None
+        self._timeout: tuple[BaseException | None, int] | None = None
         self._stops = 0
         self._interruption: Exception | None = None
 
@@ -152,14 +154,13 @@ class Run:
             raise ValueError(f"the scenario has {len(threads)} threads; the limit is {MAX_THREADS}")
         self.threads = threads
 
-    def adopt(self, block: Block) -> int:
-        if self.threads:
+    def adopt(self, block: Block, key: Hashable) -> int:
+        if self.threads and key is None:
             self.refuse("a Memory must be made by the scenario, before its threads start")
         self.blocks.append(block)
+        if self.threads:
+            return self.program.late_block(key, len(block.data), block.name)
         return len(self.blocks) - 1
-
-    def contents(self, block: int) -> bytearray:
-        return bytearray(QUEUE_BYTES) if block < 0 else self.blocks[block].data
 
     # One thread.
 
@@ -220,7 +221,7 @@ class Run:
 
     def _ending(self, error: BaseException) -> End:
         """A timeout that nothing handles is a failure only if the wait could never have ended."""
-        if self._timeout is not None and self._timeout[0] is error:
+        if self._timeout is not None and self._timeout[0] in (error, None):
             (node, value), *later = self.log[self._timeout[1] :]
             if not any(node.access.overlaps(each.access) for each, _ in later):
                 return Waiting(((node.access, value),))
@@ -294,6 +295,10 @@ class Run:
             self._end(Waiting(tuple((node.access, value) for node, value in self.log[-reads:])))
         self._stop()
 
+    @property
+    def paused(self) -> bool:
+        return _local.paused is self
+
     def tick(self) -> None:
         """Let the check show progress, or give up, while the thread computes."""
         try:
@@ -311,6 +316,17 @@ class Run:
         """End a timed wait whose last read did not satisfy it."""
         self._timeout = error, len(self.log) - 1
         raise error
+
+    def expire(self) -> None:
+        """The same, for a wait that says so by its result."""
+        self._timeout = None, len(self.log) - 1
+
+    def enter(self, frame: FrameType) -> None:
+        """The thread calls a function for the first time in this check."""
+        assert self.thread is not None
+        self.check_sharing()
+        if _aliases.enter(frame):
+            self._changed = self.program.shared[self.thread].watch(self.threads[self.thread])
 
     # What cannot be followed.
 
@@ -344,6 +360,7 @@ class Run:
 
 class _Local(threading.local):
     run: Run | None = None
+    paused: Run | None = None  # while garbage is collected: finalizers are no part of a thread
 
 
 _local = _Local()
@@ -359,6 +376,7 @@ class _Dispatcher:
 
     lock = threading.Lock()
     users = 0
+    unraisable: Any = None  # the process's own hook
 
     def fence(self, name: str) -> None:
         if _local.run is not None and name != "cpu_relax":
@@ -374,13 +392,30 @@ class _Dispatcher:
             )
 
 
+def _collecting(phase: str, _: object) -> None:
+    if phase == "start":
+        _local.paused, _local.run = _local.run, None
+    elif _local.paused is not None:
+        _local.paused, _local.run = None, _local.paused
+
+
+def _ignore_stops(outer: Callable[[Any], Any], unraisable: Any) -> None:
+    """A `__del__` that runs as a stopped thread unwinds is stopped too."""
+    if unraisable.exc_type is not Stop:
+        outer(unraisable)
+
+
 @contextlib.contextmanager
 def hooked() -> Iterator[None]:
     if _local.run is not None:
         _local.run.refuse("a check cannot run inside another; call it outside the scenario")
     with _Dispatcher.lock:
         _Dispatcher.users += 1
-        _hook.install(_Dispatcher())
+        if _Dispatcher.users == 1:
+            _hook.install(_Dispatcher())
+            gc.callbacks.append(_collecting)
+            _Dispatcher.unraisable = sys.unraisablehook
+            sys.unraisablehook = functools.partial(_ignore_stops, sys.unraisablehook)
     try:
         yield
     finally:
@@ -388,3 +423,5 @@ def hooked() -> Iterator[None]:
             _Dispatcher.users -= 1
             if not _Dispatcher.users:
                 _hook.install(None)
+                gc.callbacks.remove(_collecting)
+                sys.unraisablehook = _Dispatcher.unraisable

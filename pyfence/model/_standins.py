@@ -20,10 +20,10 @@ from pyfence._signal import checked_update
 from pyfence._timeout import Deadline
 
 from . import _sleep
-from ._memory import Memory, refuse
 from ._ops import ACQUIRE, LOAD, ORDERS, RELAXED, RELEASE, STORE, UPDATE, Access, Change, loading
 from ._run import Block
 from ._state import Inert
+from ._view import Buffer, View, as_view, refuse
 
 _CODES = dict(zip(SCALARS, "BHIQbhiqfd", strict=True))
 _WORD = 8
@@ -39,7 +39,7 @@ class _Placed(_hook.StandIn, Inert):
     def __init__(self, *_: object) -> None:
         """Python calls this on what AtomicArray.__new__ returns, which is complete."""
 
-    def _put_at(self, memory: Memory, offset: int, nbytes: int, align: int) -> None:
+    def _put_at(self, memory: View, offset: int, nbytes: int, align: int) -> None:
         if not memory.contiguous:
             raise ValueError("the buffer is not contiguous; use a slice without a step")
         start = memory._offsets.start
@@ -91,7 +91,7 @@ def swapped(old: bytes, expected: bytes, desired: bytes) -> tuple[bytes, ...]:
 class _Words(_Placed):
     _scalar: Scalar
 
-    def _cover_model(self, memory: Memory, offset: int, scalar: Scalar, length: int) -> None:
+    def _cover_model(self, memory: View, offset: int, scalar: Scalar, length: int) -> None:
         self._put_at(memory, offset, length * scalar.size, scalar.size)
         self._scalar, self._length, self._readonly = scalar, length, memory.readonly
 
@@ -203,12 +203,13 @@ class _Signal(_Layout):
 
     def _put(self, dest: Any, src: Any, value: int, op: str) -> None:
         update = checked_update(value, op)
-        if not isinstance(dest, Memory):
+        if not isinstance(dest, Buffer):
             refuse(
                 f"dest is {type(dest).__name__}, which cannot be followed; pass a view of a "
                 "model.Memory, such as `buf[a:b]`, or with like='mmap' `buf.cast('B')[a:b]`"
             )
-        source = src if isinstance(src, Memory) else view_of(src, "src")
+        dest = as_view(dest)
+        source = src = as_view(src) if isinstance(src, Buffer) else view_of(src, "src")
         if dest.readonly:
             raise TypeError("dest is read-only; pass a writable buffer")
         if not (dest.contiguous and source.contiguous):
@@ -217,7 +218,7 @@ class _Signal(_Layout):
             raise ValueError(
                 f"dest has {dest.nbytes} bytes and src has {source.nbytes}; slice them to one size"
             )
-        if isinstance(src, Memory) and _overlap(dest, src._block, src._offsets.start, src.nbytes):
+        if isinstance(src, View) and _overlap(dest, src._block, src._offsets.start, src.nbytes):
             raise ValueError("dest and src overlap; copy src first, or use separate memory")
         if _overlap(dest, self._block, self._start, Signal.nbytes()):
             raise ValueError("the signal lies inside dest; place it outside")
@@ -226,7 +227,7 @@ class _Signal(_Layout):
         self._call(lib.pyfence_signal_update, *update)
 
 
-def _overlap(view: Memory, block: Block, start: int, nbytes: int) -> bool:
+def _overlap(view: View, block: Block, start: int, nbytes: int) -> bool:
     first = view._offsets.start
     return view._block is block and max(first, start) < min(first + view.nbytes, start + nbytes)
 
@@ -260,7 +261,7 @@ def _subclass(mixin: type, real: type) -> type:
     return type(real.__name__, (mixin, real), {"__module__": real.__module__})
 
 
-def open_on(memory: Memory, cls: type, verb: str, offset: int, keywords: dict[str, Any]) -> Any:
+def open_on(memory: View, cls: type, verb: str, offset: int, keywords: dict[str, Any]) -> Any:
     """What `cls.verb(memory, offset, **keywords)` returns."""
     offset = count_of(offset, "offset")
     kinds = {Atomic: _Words, AtomicArray: _Words, Signal: _Signal, MBarrier: _MBarrier}
@@ -276,7 +277,7 @@ def open_on(memory: Memory, cls: type, verb: str, offset: int, keywords: dict[st
     if issubclass(cls, Atomic):
         self._cover_model(memory, offset, cls._type, 1)
     elif issubclass(cls, AtomicArray):
-        self._cover_model(memory, 0, scalar_of(memory.format), len(memory))
+        self._cover_model(memory, 0, scalar_of(memory.format), len(memory._offsets))
     else:
         if memory.readonly:
             raise TypeError("the buffer is read-only; pass a writable buffer")

@@ -5,6 +5,7 @@ import time
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+from . import _aliases
 from ._loops import Head, loops_of
 from ._source import is_user_file
 from ._state import globals_of, picture
@@ -37,8 +38,10 @@ class Watch:
 
     def __call__(self, frame: FrameType, event: str, argument: Any) -> Any:
         code = frame.f_code
-        if not is_user_file(code.co_filename):
+        if not is_user_file(code.co_filename) or self._run.paused:
             return None
+        if _aliases.is_new(code):
+            self._run.enter(frame)
         if code.co_filename == "<string>" and "_tuple_new" in code.co_names:  # a named tuple's
             return None
         run, loops, every_line = self._run, loops_of(code), self._every_line

@@ -26,6 +26,10 @@ VIEWS = [
     "b.cast('I')[1:].nbytes", "b[::2].contiguous", "put(b[8:], 1, 9)", "put(b.cast('i'), 2, -5)",
     "put(b.cast('H'), 0, 1 << 16)", "put(b.cast('I'), slice(0, 1), b'abcd')",
     "put(b.toreadonly()[1:], 0, 1)", "bytearray(b[2:5]).hex()", "b == 'text'",
+    "b'a' + b[:2]", "b[::2].strides", "isinstance(b, memoryview)",
+    "b.cast('H', (4, 4))[2, 1]", "b.cast('H', (4, 4))[1:3].tolist()", "b.cast('H', (3, 4))",
+    "put(b.cast('I', (2, 4)), (1, -1), 7)", "b.cast('I', (2, 4))[2, 0]", "len(b.cast('I', (2, 4)))",
+    "b.cast('I', (2, 4)).strides",
 ]  # fmt: skip
 
 
@@ -88,13 +92,33 @@ def test_a_view_that_a_thread_returns_is_read():
 
 
 @pytest.mark.parametrize("memory", ["weak", "x86", "sc"])
-@pytest.mark.parametrize("size", [2, 8, 400])
+@pytest.mark.parametrize("size", [2, 6, 400])
 def test_a_slice_can_be_seen_half_written(size, memory):
     def write(buf):
         buf[:size] = b"x" * size
 
     seen = results(write, lambda buf: bytes(buf[:size]).count(b"x"), memory=memory)
-    assert seen == {0, size // 2, size}
+    assert seen >= {0, size // 2, size}
+
+
+@pytest.mark.parametrize("memory", ["weak", "x86", "sc"])
+def test_equal_stamps_at_both_ends_do_not_vouch_for_a_slice(memory):
+    def write(buf):
+        buf[:256] = b"x" * 256
+
+    seen = results(write, lambda buf: bytes(buf[:256]), memory=memory)
+    assert b"x" * 8 + bytes(240) + b"x" * 8 in seen
+    assert bytes(8) + b"x" * 240 + bytes(8) in seen
+
+
+@pytest.mark.parametrize(
+    ("start", "size", "parts"), [(8, 8, 1), (4, 4, 1), (4, 8, 2), (8, 16, 2), (2, 2, 2)]
+)
+def test_a_slice_does_not_tear_within_an_aligned_word(start, size, parts):
+    def write(buf):
+        buf[start : start + size] = b"x" * size
+
+    assert len(results(write, lambda buf: bytes(buf[start : start + size]))) == 2**parts
 
 
 def test_a_slice_tears_where_it_changes():
@@ -104,12 +128,12 @@ def test_a_slice_tears_where_it_changes():
     assert b"h\0" in results(write, lambda buf: bytes(buf[:64])[:2])
 
 
-def test_a_counter_kept_in_a_slice_tears_when_it_carries():
+def test_a_counter_kept_in_a_misaligned_slice_tears_when_it_carries():
     def write(buf):
-        buf[:8] = (255).to_bytes(8, "little")
-        buf[:8] = (256).to_bytes(8, "little")
+        buf[1:9] = (255).to_bytes(8, "little")
+        buf[1:9] = (256).to_bytes(8, "little")
 
-    assert 511 in results(write, lambda buf: int.from_bytes(buf[:8], "little"))
+    assert 511 in results(write, lambda buf: int.from_bytes(buf[1:9], "little"))
 
 
 @pytest.mark.parametrize(("start", "torn"), [(8, False), (9, True)])

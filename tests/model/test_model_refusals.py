@@ -3,12 +3,10 @@
 import contextlib
 import ctypes
 import dataclasses
-import hashlib
 import io
 import itertools
 import queue
 import random
-import struct
 import subprocess
 import sys
 import threading
@@ -34,18 +32,11 @@ def refusal(scenario):
 
 
 RAW_ACCESSES = [
-    lambda buf: struct.pack_into("Q", buf, 0, 1),
-    lambda buf: struct.unpack_from("Q", buf),
-    lambda buf: struct.unpack("Q", buf[:8]),
-    lambda buf: memoryview(buf),
-    lambda buf: np.frombuffer(buf, np.uint8),
-    lambda buf: np.ndarray(8, np.uint8, buffer=buf),
-    lambda buf: np.asarray(buf),
-    lambda buf: ctypes.c_int.from_buffer(buf),
-    lambda buf: pf.ffi.from_buffer(buf),
-    lambda buf: hashlib.sha256(buf),
     lambda buf: b"".join([buf[:4]]),
-    lambda buf: b"head" + buf[:4],
+    lambda buf: str(buf[:4], "ascii"),
+    lambda buf: io.BytesIO().readinto(buf),
+    lambda buf: (ctypes.c_int * 2).from_buffer(buf),
+    lambda buf: pf.ffi.from_buffer(buf),
 ]
 
 
@@ -66,7 +57,7 @@ def test_catching_the_error_does_not_hide_it(access):
 
 
 def test_a_raw_access_in_the_scenario_itself_is_refused():
-    assert "no raw buffer" in refusal(lambda: memoryview(model.Memory(8)))
+    assert "no raw buffer" in refusal(lambda: io.BytesIO(model.Memory(8)))
 
 
 @pytest.mark.parametrize(
@@ -97,11 +88,8 @@ def test_a_wait_in_the_scenario_itself_is_refused():
 
 @pytest.mark.parametrize("make", [threading.Lock, threading.Event, queue.Queue])
 def test_a_shared_lock_is_refused_before_it_can_block(make):
-    def scenario():
-        gate = make()
-        return lambda: gate, lambda: gate
-
-    assert "the threads share `gate`" in refusal(scenario)
+    gate = make()
+    assert "the threads share `gate`" in refusal(lambda: (lambda: gate, lambda: gate))
 
 
 class Box:

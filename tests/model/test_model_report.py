@@ -273,11 +273,11 @@ def test_code_without_a_source_file_still_gets_its_fences():
 def test_a_read_of_a_half_written_slice_is_marked_torn(load):
     source = protocol("""
         def one():
-            buf[0:8] = (257).to_bytes(8, "little")
+            buf[0:6] = (257).to_bytes(6, "little")
         def two():
-            assert int.from_bytes(buf[0:8], "little") in (0, 257)
+            assert int.from_bytes(buf[0:6], "little") in (0, 257)
         """)
-    assert "^ TORN: saw only part of the write of buf[0:8] at " in str(violation(load(source)))
+    assert "^ TORN: saw only part of the write of buf[0:6] at " in str(violation(load(source)))
 
 
 def test_a_read_of_two_whole_writes_is_not_marked_torn(load):

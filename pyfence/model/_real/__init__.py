@@ -1,16 +1,12 @@
-"""Models of what real programs are made of, which a scenario gets in place of the real things."""
+"""Models of what real programs are made of, which a scenario gets in place of the real things.
 
-import contextlib
-from collections.abc import Callable, Iterator
-from typing import Any
+Each module enters its own in the tables of `_aliases`.
+"""
 
 from .. import _aliases
+from . import _buffers, _channels, _ctypes, _locks, _mapped, _queues, _struct  # noqa: F401
+from ._world import modelled
 
-_aliases.MODELS["builtins"] = {}
+_aliases.OPTIONAL["numpy"] = f"{__name__}._numpy"
 
-
-@contextlib.contextmanager
-def modelled(scenario: Callable[[], Any]) -> Iterator[Callable[[], Any]]:
-    """For the length of a check. Yields what to call in place of `scenario`."""
-    with _aliases.replaced(scenario):
-        yield scenario
+__all__ = ["modelled"]
