@@ -7,11 +7,12 @@ from typing import Any
 from . import _clock
 from ._errors import Unsupported
 from ._layout import Layout
-from ._memory import Memory
 from ._ops import QUEUE_BYTES
 from ._run import NOT_REPEATABLE, Contents, Run, Stop
 from ._sharing import Shared, namespaces, reach
 from ._tree import Node, Raised, Returned
+from ._twins import Twins
+from ._view import Buffer
 
 MAX_NODES = 20_000  # the trees are a cache: beyond this they are dropped, so memory stays flat
 _CLOSE_RUNS = 4  # how many runs of each thread are checked for sharing at every line
@@ -30,6 +31,7 @@ class Program:
     ) -> None:
         self.max_steps = max_steps
         self.layout = Layout()
+        self.work = 0  # what running the threads has cost, in about the time of a search's steps
         self._scenario = scenario
         self.tick = on_tick  # called now and then, to show progress or to raise
         self._parents: list[Node] = []
@@ -52,6 +54,7 @@ class Program:
             for i, name in enumerate(names)
         ]
         self._runs = [0] * len(names)
+        self.twins = Twins(run.threads)
         reaches = [reach(thread) for thread in run.threads]
         if _clock.stop_in(namespaces(reaches)):
             reaches = [reach(thread) for thread in run.threads]
@@ -63,6 +66,11 @@ class Program:
                     "use an atomic or a Signal on a model.Memory"
                 )
 
+    @property
+    def version(self) -> int:
+        """Changes when the events of a search in progress no longer fit."""
+        return self.layout.version + self.twins.version
+
     def initial(self, block: int) -> bytes:
         return bytes(QUEUE_BYTES) if block < 0 else self._initial[block]
 
@@ -73,6 +81,10 @@ class Program:
             self._initial.append(bytes(size))
             self.block_names.append(name or "new")
         return self._late[key]
+
+    def preset(self, block: int, data: bytes) -> None:
+        """Give a late block, before any access to it, other initial contents than zeros."""
+        self._initial[block] = data
 
     def root(self, thread: int) -> Node:
         if thread not in self._roots:
@@ -111,6 +123,7 @@ class Program:
         with Run(self) as run:
             self._set_up(run)
             run.follow(thread, script, contents, every_line=self._runs[thread] <= _CLOSE_RUNS)
+        self.work += 20 + 2 * len(run.log)
 
     def finish(self, leaves: tuple[Node, ...], contents: Contents) -> Returned | Raised:
         """Call the scenario's at_end function, after all threads have taken the given paths."""
@@ -132,6 +145,7 @@ class Program:
                     run.refusal = run.refusal or NOT_REPEATABLE
                     raise Stop
                 results.append(end.value)
+                self.work += 20 + 2 * len(run.log)
             for block in run.blocks:
                 block.data = final[block.index]
             assert run.at_end is not None
@@ -145,8 +159,8 @@ class Program:
 
     def detach(self, result: Any) -> Any:
         """A thread's result, with each view of memory in it read now, while that is possible."""
-        if isinstance(result, Memory):
-            return bytes(result)
+        if isinstance(result, Buffer):
+            return result._detached()
         if type(result) in (tuple, list):
             return type(result)(map(self.detach, result))
         if type(result) is dict:
