@@ -160,7 +160,7 @@ static int take_role(pyfence_channel *channel, uint64_t number, uint64_t uses,
     if (!channel->kind->bind(channel, number))
         return PYFENCE_INVALID;
     channel->role = number;
-    channel->uses = uses & (PYFENCE_SENDS | PYFENCE_RECEIVES);
+    channel->uses &= uses;
     pyfence_mutex_lock(&pyfence_process.mutex);
     role->word = channel->role_word, role->number = number, role->exclusive = channel->exclusive;
     if (role->word)
