@@ -2,7 +2,7 @@
 
 A workload is a function that takes a `Job`. To add one in Python, write a module with a `run(job)`
 (crew.py starts and watches threads or processes for it) and list it in `PYTHON`. Native ones are
-listed in src/selftest/stress.c.
+listed in src/selftest/workloads.c.
 """
 
 import functools

@@ -6,27 +6,13 @@
 #include "../os/clock.h"
 #include "../os/thread.h"
 
-static const struct workload {
-    const char *name, *unit;
-    void (*run)(pyfence_stress *, const pyfence_stress_options *);
-} workloads[] = {
-    {"FIFO, small rings", "messages", pyfence_stress_small_rings},
-    {"FIFO, large rings", "messages", pyfence_stress_large_rings},
-    {"FIFO, wake-ups", "messages", pyfence_stress_wake_ups},
-    {"split barrier", "arrivals", pyfence_stress_mbarrier},
-    {"put-with-signal", "messages", pyfence_stress_signal},
-    {"copy engine", "copies", pyfence_stress_copy_engine},
-};
-
-#define WORKLOADS (sizeof workloads / sizeof *workloads)
-
 enum { POLL_NS = 10000000, LONGEST_LOOK_NS = 100000000, POLLS_TO_STOP = 100 };
 
 struct pyfence_stress {
     uint64_t count, nbytes;
     uint64_t gap[16]; /* keeps the counters off the line that every worker reads */
     uint32_t stop, done, failed, lock;
-    const struct workload *workload;
+    pyfence_workload workload;
     pyfence_stress_options options;
     pyfence_thread *thread;
     pyfence_watchdog watchdog;
@@ -62,7 +48,7 @@ static void enter(void *context)
 {
     pyfence_stress *stress = context;
 
-    stress->workload->run(stress, &stress->options);
+    stress->workload(stress, &stress->options);
     pyfence_atomic_u32_store(&stress->done, 1, PYFENCE_RELEASE);
 }
 
@@ -103,23 +89,14 @@ void pyfence_stress_on_failure(pyfence_stress *stress, pyfence_stress_rescue res
     unlock(stress);
 }
 
-const char *pyfence_stress_name(unsigned index)
+pyfence_stress *pyfence_stress_launch(pyfence_workload workload,
+                                      const pyfence_stress_options *options)
 {
-    return index < WORKLOADS ? workloads[index].name : NULL;
-}
-
-const char *pyfence_stress_unit(unsigned index)
-{
-    return index < WORKLOADS ? workloads[index].unit : NULL;
-}
-
-pyfence_stress *pyfence_stress_start(unsigned index, const pyfence_stress_options *options)
-{
-    pyfence_stress *stress = index < WORKLOADS ? calloc(1, sizeof *stress) : NULL;
+    pyfence_stress *stress = calloc(1, sizeof *stress);
 
     if (!stress)
         return NULL;
-    stress->workload = &workloads[index];
+    stress->workload = workload;
     stress->options = *options;
     stress->started_at = pyfence_os_now();
     stress->thread = pyfence_thread_start(enter, stress);

@@ -1,7 +1,7 @@
 /* What a native workload is written with.
  *
- * A workload is a function, declared here and listed in stress.c. It gets a thread of its own, may
- * start more, and has joined them when it returns. It should wait without a timeout, so that a
+ * A workload is a function, declared here and listed in workloads.c. It gets a thread of its own,
+ * may start more, and has joined them when it returns. It should wait without a timeout, so that a
  * lost wake-up is a hang, which the runner reports. Any thread may call the functions below.
  */
 #ifndef PYFENCE_SELFTEST_WORKLOAD_H
@@ -11,6 +11,12 @@
 
 #include "stress.h"
 #include "text.h"
+
+typedef void (*pyfence_workload)(pyfence_stress *stress, const pyfence_stress_options *options);
+
+/* Starts its thread. NULL if the system refuses. */
+pyfence_stress *pyfence_stress_launch(pyfence_workload workload,
+                                      const pyfence_stress_options *options);
 
 void pyfence_stress_small_rings(pyfence_stress *stress, const pyfence_stress_options *options);
 void pyfence_stress_large_rings(pyfence_stress *stress, const pyfence_stress_options *options);
