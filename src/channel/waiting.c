@@ -224,6 +224,9 @@ static void end_wait(pyfence_channel *channel, uint64_t use, uint64_t takes,
 void pyfence_channel_abandon(pyfence_channel *channel, uint64_t use, pyfence_channel_wait *wait)
 {
     end_wait(channel, use, 0, wait);
+    /* The last step may have been woken for a message that the caller will not take now. */
+    if (use == PYFENCE_RECEIVES && channel->kind->wakes_one)
+        pyfence_wake_receivers(channel->in, false);
 }
 
 int pyfence_channel_conclude(pyfence_channel *channel, uint64_t use, int status,

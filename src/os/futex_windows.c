@@ -9,10 +9,14 @@
 #pragma comment(lib, "synchronization")
 #endif
 
-/* WakeByAddress does not reach other processes, so every sleep is also a poll. */
+/* WakeByAddress does not reach other processes, so a sleep on a mapping is also a poll. */
 void pyfence_os_wait(const void *word, unsigned size, uint64_t old, int64_t ns, int64_t backoff_ns)
 {
-    WaitOnAddress((void *)word, &old, size, pyfence_milliseconds(pyfence_shorter(ns, backoff_ns)));
+    MEMORY_BASIC_INFORMATION memory;
+
+    if (!VirtualQuery(word, &memory, sizeof memory) || memory.Type != MEM_PRIVATE)
+        ns = pyfence_shorter(ns, backoff_ns);
+    WaitOnAddress((void *)word, &old, size, pyfence_milliseconds(ns));
 }
 
 void pyfence_os_wake(const void *word, unsigned size, bool all)

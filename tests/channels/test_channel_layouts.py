@@ -74,7 +74,9 @@ def named(kind):
 def test_the_tables_match_the_structs():
     checks = ["#include <stddef.h>", '#include "channel/lane.h"', '#include "channel/queue.h"']
     left = dict(STRUCTS)
-    for section in (ROOT / "docs/channel-layouts.md").read_text(encoding="utf-8").split("\n## ")[1:]:
+    for section in (
+        (ROOT / "docs/channel-layouts.md").read_text(encoding="utf-8").split("\n## ")[1:]
+    ):
         struct_, whole = left.pop(section.partition("\n")[0])
         checks.append(f'_Static_assert(sizeof({struct_}) == {whole}, "size");')
         for offset, size, field in re.findall(r"\| (\d+) \| (\d+) \| `([\w.]+)`", section):
@@ -116,7 +118,9 @@ def test_the_bytes_of_a_broadcast(folder):
         writer.send_bytes(b"12345678"), writer.send_bytes(bytes(100_000))
         reader.recv_bytes()
         memory = file_of(folder)
-        assert words(memory, HEADER + 64, 1) == words(memory, BODY + 64, 1) == (8 * FIRST_MEMBER + 1,)
+        assert (
+            words(memory, HEADER + 64, 1) == words(memory, BODY + 64, 1) == (8 * FIRST_MEMBER + 1,)
+        )
         assert (words(memory, BODY, 1), words(memory, BODY + 128, 9)) == ((16,), (0,) * 9)
         with reader.borrow():
             assert words(memory, entry_of(memory, 0) + 64, 1) == (1,)
@@ -160,7 +164,13 @@ def test_a_later_version_or_an_unknown_feature_is_refused(folder, offset, value)
 def test_garbage_anywhere_neither_crashes_nor_hangs(kind, rounds, folder):
     def damage(chance):
         memory = file_of(folder)
-        places = [(HEADER + 8, 9), (HEADER + 128, 3), (HEADER + 256, 8), (KIND, 17), (KIND + 512, 3)]
+        places = [
+            (HEADER + 8, 9),
+            (HEADER + 128, 3),
+            (HEADER + 256, 8),
+            (KIND, 17),
+            (KIND + 512, 3),
+        ]
         places += [(OWNERSHIP, 9), (OWNERSHIP + 512, 5), (OWNERSHIP + 768, 2), (MEMBERS, 2)]
         places += [(entry_of(memory, 0), 9), (entry_of(memory, 1), 9), (BODY, 9)]
         places += [(first_header(memory, kind) - 16, 16)]

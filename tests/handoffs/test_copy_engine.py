@@ -357,8 +357,7 @@ def test_an_idle_engine_uses_no_cpu():
         time.sleep(0.3)
         print((time.process_time() - start) / 0.3)
     """
-    # On Windows a sleeper polls, and one step of the CPU clock is already 5% of this time.
-    assert float(python(code).stdout) < (0.25 if sys.platform == "win32" else 0.01)
+    assert float(python(code).stdout) < 0.01
 
 
 @pytest.mark.one_backend
