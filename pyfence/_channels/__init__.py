@@ -1,4 +1,4 @@
-"""Pipe, Queue and Broadcast, on the engine in src/internal/channel.h."""
+"""Pipe, Queue and Broadcast, on src/channel/."""
 
 from .broadcast import Broadcast
 from .connection import Connection, Pipe

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import errno
 from typing import TYPE_CHECKING, Self
 
-from .._core.backend import accelerate, lib
-from .._core.memory import in_range, whole_number
-from .._segment_file import File
-from .core import DEFAULT_CAPACITY, MOST, RECEIVES, SENDS, Core, make_file, ring_for
-from .stream import HOT, Stream
+from .._core.backend import lib
+from .._core.memory import in_range
+from . import forking, opening
+from .opening import DEFAULT_CAPACITY, Channel, ring_capacity
+from .two_sided import Stream, accelerate_stream
 
 if TYPE_CHECKING:
     from .._core.types import Integer
@@ -23,21 +22,28 @@ class Broadcast(Stream):
     """
 
     __module__ = "pyfence"
-    __slots__ = ()
+    __slots__ = ("_readers", "_role")
+
+    _KIND = "Broadcast"
 
     def __init__(self) -> None:
         raise TypeError("call Broadcast.create(readers=...) or Broadcast.attach(name)")
+
+    def _start(self, channel: Channel) -> None:
+        super()._start(channel)
+        info = opening.describe(channel.pointer)
+        self._readers: int = info.settings.readers
+        self._role: int = info.role
+        forking.register(self)
 
     @classmethod
     def create(
         cls, name: str | None = None, *, readers: Integer, capacity: Integer = DEFAULT_CAPACITY
     ) -> Self:
         """Make a broadcast and return its writer. Messages wait for `readers` readers to attach."""
-        readers = in_range(readers, "readers", 1, MOST)
-        capacity = whole_number(capacity, "capacity")
-        core = Core(make_file(name, "Broadcast", readers=readers, ring=ring_for(capacity)))
-        core.claim(range(1))
-        return cls._on(core, SENDS)
+        readers = in_range(readers, "readers", 1, lib._PYFENCE_CHANNEL_MOST_READERS)
+        ring = ring_capacity(capacity)
+        return cls._on(opening.create(name, cls._KIND, readers=readers, ring=ring))
 
     @classmethod
     def attach(cls, name: str, timeout: float | None = 0) -> Self:
@@ -46,35 +52,23 @@ class Broadcast(Stream):
         Raises FileNotFoundError after `timeout` seconds, or ConnectionRefusedError if all the
         readers have come already.
         """
-        core = Core(File.attach(name, "Broadcast", timeout))
-        readers = core.readers
-        if not core.claim(range(1, readers + 1)):
-            core.close()
-            raise ConnectionRefusedError(
-                errno.ECONNREFUSED,
-                f"all {readers} readers of {name!r} have attached; create it with more",
-            )
-        return cls._on(core, RECEIVES)
+        return cls._attach(name, timeout)
 
     @property
     def readers(self) -> int:
         """The number given to create()."""
-        return self._core.readers
+        return self._readers
 
     @property
     def index(self) -> int | None:
         """Which reader this is, from 0 in the order of attaching. None for the writer."""
-        return self._core.role - 1 if self._core.role else None
+        return self._role - 1 if self._role else None
 
     @property
     def dropped(self) -> tuple[int, ...]:
         """The indexes of the readers that have died."""
-        fate, died = lib._pyfence_channel_fate, lib._PYFENCE_ROLE_DIED
-        return tuple(i for i in range(self.readers) if self._call(fate, i + 1) == died)
-
-    def _dropped(self) -> bool:
-        ended = (lib._PYFENCE_ROLE_CLOSED, lib._PYFENCE_ROLE_DIED)
-        return self._call(lib._pyfence_channel_fate, self._core.role) in ended
+        died = lib._pyfence_broadcast_reader_died
+        return tuple(index for index in range(self.readers) if self._call(died, index))
 
 
-accelerate(Broadcast, "channel", HOT)
+accelerate_stream(Broadcast)

@@ -2,93 +2,126 @@
 
 from __future__ import annotations
 
-import gc
-from _thread import _count
+import copyreg
+import pickle
+import select
+from _thread import get_ident
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from errno import EPIPE
-from time import monotonic, sleep
-from typing import TYPE_CHECKING, Any, Literal, Self
+from functools import partial
+from importlib import import_module
+from types import BuiltinFunctionType
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
-from .. import _segment_system as system
-from .._core.backend import ffi, lib
+from .._core.backend import REFCOUNTED, fast, ffi, lib
 from .._core.errors import MessageTooLarge, PeerDied
 from .._core.handle import Handle, Lease
-from .._core.memory import count_of, foundations_of
-from .._core.timeout import HANDED_ON_S, Deadline
-from .core import LARGEST, RECEIVES, SENDS, Core, corrupt, feed
-from .pickling import loads
-from .pins import borrow
+from .._core.memory import count_of
+from .._core.timeout import Deadline
+from .._shm.errors import error_for
+from .._shm.file import candidates, reference
+from . import opening, pickling
+from .messages import Spans, memory_of, new_view
+from .opening import LARGEST, RECEIVES, SENDS, Channel
+from .watching import Watch
 
 if TYPE_CHECKING:
-    from typing_extensions import Buffer
+    from .._core.types import Buffer
+    from .event_loop import Turns
 
 OK: int = lib.PYFENCE_OK
 TIMEOUT: int = lib.PYFENCE_TIMEOUT
-BUSY: int = lib._PYFENCE_BUSY
-GONE = (lib.PYFENCE_SHUTDOWN, lib._PYFENCE_PEER_DIED)
+AGAIN: int = lib._PYFENCE_AGAIN
+GONE = (lib.PYFENCE_SHUTDOWN, lib.PYFENCE_PEER_DIED)
 
-# Another sender's turn is not a full channel, so even a send that must not wait allows this long.
-# In a queue a turn is one copy; elsewhere it may be a reservation, which can stay open for ever.
-_TURN_S = {"Queue": 10.0, "Connection": 0.1, "Broadcast": 0.1}
-_PINNED = (
-    "an array or view from an earlier reserve() or borrow() still pins its message, and the "
-    "channel has come round to it; delete it, or copy it before the block ends"
-)
+_MOST_INLINE: int = lib._PYFENCE_CHANNEL_MOST_INLINE
+_uncleared = ffi.new_allocator(should_clear_after_alloc=False)
 
 
-def _copy_and_consume(channel: Any, message: Any) -> bytes | None:
-    data: bytes = ffi.buffer(message.data, message.size)[:]
-    return data if lib._pyfence_channel_consume(channel, message) else None
+def lenient(timeout: float | None) -> float | None:
+    """To multiprocessing, a negative timeout is none at all."""
+    return 0 if isinstance(timeout, int | float) and timeout < 0 else timeout
+
+
+def _new_wait(seconds: float) -> Any:
+    return ffi.new("pyfence_channel_wait *", [int(seconds * 1e9) if seconds < 1e9 else -1])
 
 
 class End(Handle):
     """The base of Connection, Queue and Broadcast."""
 
-    __slots__ = ("_anchor", "_core", "_lends", "_may")
+    __slots__ = ("_channel", "_name", "_turns", "_uses")
 
-    _core: Core
-    _lends: bool  # otherwise a pin is one that ends when its object is unpickled
-    _may: int  # SENDS and RECEIVES
+    _KIND: ClassVar[str]
+
+    _channel: list[Channel]  # the first of several close() calls pops it
+    _name: str
+    _turns: dict[tuple[int, int], Turns]  # by thread and use
+    _uses: int  # SENDS and RECEIVES
 
     @classmethod
-    def _on(cls, core: Core, may: int) -> Self:
+    def _on(cls, channel: Channel) -> Self:
         self = cls.__new__(cls)
-        self._start(core, may)
+        self._start(channel)
         return self
 
-    def _start(self, core: Core, may: int) -> None:
-        self._adopt(core, core.channel)  # type: ignore[arg-type]
-        self._core, self._may, self._lends = core, may, False
-        self._anchor = system.anchor_for(core)
+    def _start(self, channel: Channel) -> None:
+        info = opening.describe(channel.pointer)
+        self._adopt(channel, channel.pointer)  # type: ignore[arg-type]
+        self._name, self._uses = reference(info.segment)[0], info.uses
+        self._turns, self._channel = {}, [channel]
+
+    @classmethod
+    def _attach(cls, name: str, timeout: float | None) -> Self:
+        deadline = Deadline(timeout)
+        files = candidates(name, cls._KIND, deadline)
+        while (joined := opening.join(next(files))) == lib.PYFENCE_NOT_FOUND:
+            pass
+        if isinstance(joined, Channel):
+            return cls._on(joined)
+        old: Self = import_module(f"{__package__}.version1").attach(cls, name, _left(deadline))
+        return old
 
     @property
     def name(self) -> str:
         """What attach() takes. An anonymous channel has an invented one."""
-        return self._core.file.header.name
+        return self._name
 
     def close(self) -> None:
         """Close this handle, and no other. A thread that waits on it gets an error."""
-        if not self.closed:
-            self._core.interrupt()
-            try:
-                super().close()
-            finally:
-                self._core.close()
+        try:
+            channel = self._channel.pop()
+        except (AttributeError, IndexError):
+            return
+        lib.pyfence_channel_interrupt(channel.pointer)
+        super().close()
+        channel.close()
+        for turns in list(self._turns.values()):
+            turns.wake_from_any_thread()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
 
     def __copy__(self) -> Self:
-        """Another handle, with descriptors of its own."""
+        """Another handle on the same end."""
         return deepcopy(self)
 
     def __repr__(self) -> str:
         state = "closed" if self.closed else repr(self.name)
         return f"<pyfence.{type(self).__name__} {state}>"
 
+    # Errors.
+
     def _closed_error(self) -> Exception:
         raise NotImplementedError
 
     def _late(self, use: int, deadline: Deadline) -> Exception:
         return deadline.error("there was no room" if use == SENDS else "no message came")
+
+    def _is_late(self, error: BaseException, use: int) -> bool:
+        return type(error) is TimeoutError
 
     def _leased(self) -> Lease:
         if self.closed:
@@ -98,136 +131,112 @@ class End(Handle):
     def _ready(self, use: int) -> None:
         if self.closed:
             raise self._closed_error()
-        if not self._may & use:
+        if not self._uses & use:
             raise OSError(f"connection is {'read' if use == SENDS else 'write'}-only")
-        if not self._core.uses & use:
-            self._core.prepare(use)
 
-    def _problem(self, status: int, use: int) -> Exception:
-        kind = self._core.kind
-        if status == lib._PYFENCE_PEER_DIED:
-            return PeerDied(EPIPE, f"the process at the other end of the {kind} died")
+    def _problem(self, status: int, use: int, timeout: float | None = None) -> Exception:
+        if status == TIMEOUT:
+            return self._late(use, Deadline(timeout))
+        if status == lib.PYFENCE_PEER_DIED:
+            return PeerDied(EPIPE, f"the process at the other end of the {self._KIND} died")
         if status == lib.PYFENCE_SHUTDOWN:
-            text = f"the other end of the {kind} is closed"
+            text = f"the other end of the {self._KIND} is closed"
             return BrokenPipeError(EPIPE, text) if use == SENDS else EOFError(text)
         if status == lib.PYFENCE_STATE:
-            return self._core.given_up() if self._dropped() else self._closed_error()
+            self._ready(use)
+            return self._closed_error()
+        if status == lib._PYFENCE_DROPPED:
+            return OSError(
+                f"this end of the {self._KIND} was closed, or dropped when another process died "
+                "using it; give each process an end of its own"
+            )
         if status == lib.PYFENCE_TOO_LARGE:
             return MessageTooLarge(f"a message may have {LARGEST} bytes at most; split it")
-        return system.last_error() if status == lib.PYFENCE_SYSTEM else corrupt(kind)
+        if status == lib.PYFENCE_INVALID:
+            return RuntimeError("this reservation belongs to the parent process, which sends it")
+        return error_for(status, self._KIND)
 
-    def _dropped(self) -> bool:
-        return False
+    def _check(self, status: int, use: int, timeout: float | None = None) -> None:
+        if status:
+            raise self._problem(status, use, timeout)
 
-    def _check_not_reserving(self) -> None:
-        """Raises if this thread is the sender that it would wait for."""
+    def _fail(self, status: int, use: int, timeout: float | None, errno: int) -> NoReturn:
+        """For a fast path that has waited, and so cannot leave the call to its twin."""
+        ffi.errno = errno
+        raise self._problem(status, use, timeout)
 
-    def _write(self, deadline: Deadline, function: Callable[..., int], *arguments: Any) -> bool:
-        """Calls C to send or reserve, until it can. False if it cannot pin."""
-        turn_ends, collected = None, False
-        while True:
-            self._ready(SENDS)
-            part = deadline.next_ns()
-            status: int = self._call(function, *arguments, part)
-            if status in (OK, lib.PYFENCE_INVALID):
-                return status == OK
-            if status == BUSY:
-                self._check_not_reserving()
-                turn_ends = turn_ends or monotonic() + _TURN_S[self._core.kind]
-                if not part and monotonic() > turn_ends:
-                    raise self._late(SENDS, deadline)
-                sleep(0.0001)
-            elif status == lib._PYFENCE_HUNGRY:
-                self._feed(deadline)
-            elif status == lib._PYFENCE_PINNED:
-                if collected:
-                    raise BufferError(_PINNED)
-                if part and _count() and deadline.waited() < HANDED_ON_S:
-                    sleep(0.001)
-                else:
-                    gc.collect()  # a pin may be garbage in a cycle
-                    collected = True
-            elif status == lib.PYFENCE_SYSTEM:
-                raise self._core.file.failure(self._call(lib._pyfence_channel_wanted))
-            elif status != TIMEOUT:
-                raise self._problem(status, SENDS)
-            elif not part:
-                raise self._late(SENDS, deadline)
+    # Waiting.
 
-    def _feed(self, deadline: Deadline) -> None:
-        self._call(feed, self._core.file)
+    def _steps(self, use: int, wait: Any, step: Callable[..., int], *arguments: Any) -> int:
+        """Makes the steps of a wait. Python serves signals between them."""
+        try:
+            while (status := self._call(step, *arguments, wait)) == AGAIN:
+                pass
+        except BaseException:
+            with suppress(OSError, ValueError):  # it is closed
+                self._call(lib._pyfence_channel_abandon, use, wait)
+            raise
+        return int(status)
+
+    def _waiter(self, use: int, timeout: float | None, size: int = 0) -> Callable[..., int]:
+        """A function that waits for a step to succeed. All calls of it share the timeout."""
+        deadline = Deadline(timeout)
+        if type(select.select) is BuiltinFunctionType or not deadline.seconds:
+            return partial(self._steps, use, _new_wait(deadline.seconds))
+        return partial(self._steps_through_select, use, size, deadline)
+
+    def _steps_through_select(self, use: int, size: int, deadline: Deadline, *call: Any) -> int:
+        """A library such as gevent has replaced select(), to run other work meanwhile."""
+        wait = _new_wait(0)
+        with self._watching(use, size, wait) as watch:
+            while (status := self._steps(use, wait, *call)) == TIMEOUT:
+                if not (part := deadline.next_ns()):
+                    break
+                with watch() as descriptor:
+                    select.select([descriptor], [], [], min(part / 1e9, 1))
+        return status
+
+    def _watching(self, use: int, size: int = 0, wait: Any = None) -> Watch:
+        return Watch(self._call, partial(self._check, use=use), size, wait if use == SENDS else None)
+
+    def _my_turns(self, use: int) -> Turns:
+        from .event_loop import Turns
+
+        key = get_ident(), use
+        turns = self._turns.get(key)
+        if turns is None or not turns.is_current():
+            turns = self._turns[key] = Turns()
+        return turns
+
+    def _fileno(self) -> int:
+        self._ready(RECEIVES)
+        number = ffi.new("int *")
+        self._check(self._call(lib.pyfence_channel_fileno, number), RECEIVES)
+        return int(number[0])
+
+    # Sending.
 
     def _send_pieces(self, pieces: Sequence[Buffer], timeout: float | None = None) -> None:
         """Send these flat buffers of bytes as one message."""
-        deadline = Deadline(timeout)
-        below = [foundations_of(piece) for piece in pieces if type(piece) is memoryview]
-        held = [ffi.from_buffer(piece) for piece in pieces]
-        try:
-            spans = ffi.new("pyfence_span[]", [(data, len(data)) for data in held])
-            self._write(deadline, lib._pyfence_channel_send, spans, len(held))
-        finally:
-            below.clear()
-            for data in held:
-                ffi.release(data)
+        with Spans(pieces) as spans:
+            wait_for = self._waiter(SENDS, timeout, spans.nbytes)
+            status = wait_for(lib._pyfence_channel_send_step, spans.array, len(pieces))
+        self._check(status, SENDS, timeout)
 
-    def _look(self, deadline: Deadline, message: Any) -> int:
-        """Waits for a message without taking it. Returns OK, TIMEOUT or one of GONE."""
-        while True:
-            self._ready(RECEIVES)
-            part = deadline.next_ns()
-            status: int = self._call(lib._pyfence_channel_peek, message, part)
-            if status == OK or status in GONE:
-                return status
-            if status != TIMEOUT:
-                raise self._problem(status, RECEIVES)
-            if not part:
-                return status
-            self._check_not_starving(deadline, bool(_count()))
-
-    def _check_not_starving(self, deadline: Deadline, has_company: bool) -> None:
-        if not self._lends or (has_company and deadline.waited() < HANDED_ON_S):
-            return
-        if self._call(lib._pyfence_channel_starves):
-            gc.collect()
-            if self._call(lib._pyfence_channel_starves):
-                raise BufferError(_PINNED)
-
-    def _await(self, deadline: Deadline) -> Any:
-        """The next message. Its bytes may be torn until it has been consumed."""
-        message = ffi.new("pyfence_message *")
-        if (status := self._look(deadline, message)) == TIMEOUT:
-            raise self._late(RECEIVES, deadline)
-        if status:
-            raise self._problem(status, RECEIVES)
-        return message
-
-    def _copy(self, message: Any) -> bytes | None:
-        """Takes the message, unless another receiver is first."""
-        data: bytes | None = self._call(_copy_and_consume, message)
-        return data
-
-    def _borrow(self, timeout: float | None = None) -> memoryview | bytes:
-        """Take the next message, in place if it can be pinned."""
-        return self._receive(Deadline(timeout), 0)
-
-    def _receive(self, deadline: Deadline, in_place: int) -> memoryview | bytes:
-        """Takes the next message: from the size `in_place` on, as a view if it can be pinned."""
-        while True:
-            message = self._await(deadline)
-            data: memoryview | bytes | Literal[False] | None = False
-            if message.size >= in_place:
-                data = self._call(borrow, message)
-            if data is False:
-                data = self._copy(message)
-            if data is not None:
-                return data
-
-    def _receive_object(self, timeout: float | None) -> Any:
-        data = self._receive(Deadline(timeout), lib._PYFENCE_CHANNEL_IN_PLACE)
-        try:
-            return loads(data)
-        finally:
-            del data  # or a traceback would keep the pin
+    async def _asend_pieces(self, pieces: Sequence[Buffer]) -> None:
+        async with self._my_turns(SENDS) as turns:
+            try:
+                return self._send_pieces(pieces, 0)
+            except Exception as error:
+                if not self._is_late(error, SENDS):
+                    raise
+            wait, step = _new_wait(0), lib._pyfence_channel_send_step
+            with Spans(pieces) as spans, self._watching(SENDS, spans.nbytes, wait) as watch:
+                while (
+                    status := self._steps(SENDS, wait, step, spans.array, len(pieces))
+                ) == TIMEOUT:
+                    await turns.readable(watch())
+            self._check(status, SENDS)
 
     def _offer(self, items: tuple[Any, ...], first: int, pickled: bool) -> int:
         """Send, from `first` on, what is quick to send. Returns how far that went."""
@@ -238,45 +247,110 @@ class End(Handle):
     ) -> int:
         if isinstance(items, bytes | bytearray | memoryview | str):
             raise TypeError(f"a batch is a list of messages, not one {type(items).__name__}")
-        deadline = Deadline(timeout)
+        deadline, sent = Deadline(timeout), 0
         self._ready(SENDS)
-        sent, end = 0, monotonic() + deadline.seconds
 
-        def send_next(item: Any) -> int:
-            send(item, timeout=None if timeout is None else max(0, end - monotonic()))
-            return sent + 1
+        def in_time(item: Any) -> bool:
+            try:
+                send(item, timeout=None if timeout is None else _left(deadline))
+            except Exception as error:
+                if sent and timeout is not None and self._is_late(error, SENDS):
+                    return False
+                raise
+            return True
 
         try:
-            if type(items) in (list, tuple):
+            # If `send` is no fast path, it may be a subclass's, which must see each item.
+            if type(items) in (list, tuple) and isinstance(send, BuiltinFunctionType):
                 batch = tuple(items)
                 while (sent := self._offer(batch, sent, pickled)) < len(batch):
-                    sent = send_next(batch[sent])
+                    if not in_time(batch[sent]):
+                        break
+                    sent += 1
             else:
                 for item in items:  # each as it is drawn, for an iterator may refill its buffer
-                    sent = send_next(item)
+                    if not in_time(item):
+                        break
+                    sent += 1
         except BaseException as error:
-            if not (sent and type(error) is type(self._late(SENDS, deadline))):
-                error.sent = sent  # type: ignore[attr-defined]
-                raise
+            error.sent = sent  # type: ignore[attr-defined]
+            raise
         return sent
+
+    # Receiving.
+
+    def _poll(self, timeout: float | None = 0.0) -> bool:
+        """Whether receiving would return or raise at once."""
+        self._ready(RECEIVES)
+        status = self._waiter(RECEIVES, timeout)(lib._pyfence_channel_poll_step)
+        if status not in (TIMEOUT, *GONE):
+            self._check(status, RECEIVES)
+        return status != TIMEOUT
+
+    def _try_take(self) -> memoryview | bytes | None:
+        buffer, size, view = _uncleared("char[]", _MOST_INLINE), ffi.new("uint64_t *"), new_view()
+        status = self._call(lib._pyfence_channel_try_recv, buffer, _MOST_INLINE, size, view)
+        if status in (TIMEOUT, *GONE):
+            return None
+        self._check(status, RECEIVES)
+        if not view.data:
+            return bytes(ffi.unpack(buffer, size[0]))
+        if REFCOUNTED:
+            return memory_of(view).toreadonly()
+        with view:  # the collector would release it too late
+            return bytes(ffi.buffer(view.data, view.size))
+
+    def _take(self, timeout: float | None = None) -> memoryview | bytes:
+        """Take the next message: in place, if it has a block of its own."""
+        self._ready(RECEIVES)
+        wait_for = self._waiter(RECEIVES, timeout)
+        while (data := self._try_take()) is None:
+            self._check(wait_for(lib._pyfence_channel_poll_step), RECEIVES, timeout)
+        return data
+
+    async def _atake(self) -> memoryview | bytes:
+        async with self._my_turns(RECEIVES) as turns:
+            while True:
+                if not (self._poll(0) or turns.wait_briefly(self._poll)):
+                    await turns.readable(self._watching(RECEIVES)())
+                    continue
+                try:
+                    return self._take(0)
+                except Exception as error:
+                    if not self._is_late(error, RECEIVES):  # or another receiver was first
+                        raise
 
     def _gather(self, received: list[Any], limit: int, pickled: bool) -> None:
         """Append the messages that are there now, until `received` has `limit`."""
-        message = ffi.new("pyfence_message *")
-        while len(received) < limit and not self._call(lib._pyfence_channel_try_peek, message):
-            if (data := self._copy(message)) is not None:
-                received.append(loads(data) if pickled else data)
+        convert, wait_for = pickling.loads if pickled else bytes, self._waiter(RECEIVES, 0)
+        while len(received) < limit:
+            if (data := self._try_take()) is not None:
+                received.append(convert(data))
+            elif wait_for(lib._pyfence_channel_poll_step):
+                return
 
     def _receive_many(self, limit: int, timeout: float | None, pickled: bool) -> list[Any]:
         limit = count_of(limit, "limit", 1)
-        deadline = Deadline(timeout)
+        Deadline(timeout)  # which checks it
         received: list[Any] = []
         try:
+            self._ready(RECEIVES)
             self._gather(received, limit, pickled)
-            while not received:
-                self._await(deadline)
+            if not received:
+                received.append((pickling.loads if pickled else bytes)(self._take(timeout)))
                 self._gather(received, limit, pickled)
         except BaseException as error:
             error.received = received  # type: ignore[attr-defined]
             raise
         return received
+
+
+def _left(deadline: Deadline) -> float:
+    return max(0.0, deadline.seconds - deadline.waited())
+
+
+def _introduce(select: object, loads_small: object, loads_large: object) -> None:
+    """Give the fast paths what they call and look at."""
+
+
+fast("channel receive", _introduce)(select, pickle.loads, pickling.loads)

@@ -3,37 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from importlib import import_module
 from queue import Empty, Full
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from .._core.backend import accelerate, ffi
+from .._core.backend import accelerate
 from .._core.memory import whole_number
 from .._core.timeout import Deadline
-from .._segment_file import File
-from .core import LARGEST, RECEIVES, SENDS, Core, backlog, make_file
-from .end import TIMEOUT, End
-from .pickling import dumps
-from .stream import lenient
+from .._shm.file import passed, received
+from . import opening
+from .end import End, lenient
+from .messages import flat
+from .opening import LARGEST, SENDS, Channel
+from .pickling import dumps, loads
 
 if TYPE_CHECKING:
     import typing_extensions
 
-    from .._core.types import Integer
+    from .._core.types import Buffer, Integer
 
     T = typing_extensions.TypeVar("T", default=Any)
 else:
     T = TypeVar("T")
 
-_FIRST_RING = 1 << 16
 
-
-def _make(name: str | None, maxsize: Integer, capacity: Integer | None) -> Core:
+def _make(name: str | None, maxsize: Integer, capacity: Integer | None) -> Channel:
     maxsize = min(max(whole_number(maxsize, "maxsize"), 0), LARGEST)
     if capacity is not None and whole_number(capacity, "capacity") < 1:
         raise ValueError(f"capacity is {capacity}; it must be 1 or more bytes, or None")
     bounds = {"maxsize": maxsize, "capacity": min(whole_number(capacity or 0, "capacity"), LARGEST)}
-    return Core(make_file(name, "Queue", 1, ring=_FIRST_RING, **bounds))
+    return opening.create(name, "Queue", **bounds)
 
 
 class Queue(End, Generic[T]):
@@ -47,27 +47,22 @@ class Queue(End, Generic[T]):
     __module__ = "pyfence"
     __slots__ = ()
 
+    _KIND = "Queue"
+
     def __init__(self, maxsize: Integer = 0, capacity: Integer | None = None) -> None:
-        self._start(_make(None, maxsize, capacity), SENDS | RECEIVES)
+        self._start(_make(None, maxsize, capacity))
 
     @classmethod
     def create(
         cls, name: str | None = None, maxsize: Integer = 0, capacity: Integer | None = None
     ) -> Self:
         """Make a queue that other programs can attach to. Raises FileExistsError."""
-        return cls._on(_make(name, maxsize, capacity), SENDS | RECEIVES)
+        return cls._on(_make(name, maxsize, capacity))
 
     @classmethod
     def attach(cls, name: str, timeout: float | None = 0) -> Self:
         """Open a queue by its name. Raises FileNotFoundError after `timeout` seconds."""
-        return cls._on(Core(File.attach(name, "Queue", timeout)), SENDS | RECEIVES)
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        """A fast path would go round the put() or get() of a subclass."""
-        super().__init_subclass__(**options)
-        for name, plain in _PLAIN.items():
-            if getattr(cls, name) is getattr(Queue, name):
-                setattr(cls, name, plain)
+        return cls._attach(name, timeout)
 
     def __class_getitem__(cls, item: object) -> GenericAlias:
         return GenericAlias(cls, item)
@@ -77,6 +72,9 @@ class Queue(End, Generic[T]):
 
     def _late(self, use: int, deadline: Deadline) -> Exception:
         return Full() if use == SENDS else Empty()
+
+    def _is_late(self, error: BaseException, use: int) -> bool:
+        return type(error) is (Full if use == SENDS else Empty)
 
     def put(self, obj: T, block: bool = True, timeout: float | None = None) -> None:
         """Pickle an object into the queue, or raise queue.Full after `timeout` seconds.
@@ -90,6 +88,17 @@ class Queue(End, Generic[T]):
         """Like put(obj, False)."""
         self.put(obj, False)
 
+    def put_bytes(self, buf: Buffer, block: bool = True, timeout: float | None = None) -> None:
+        """Like put(), for the bytes of a buffer, which get_bytes() and C receive as they are."""
+        self._ready(SENDS)
+        with flat(buf) as data:
+            self._send_pieces((data,), lenient(timeout) if block else 0)
+
+    async def aput(self, obj: T) -> None:
+        """Like put(), for asyncio. If it is cancelled, nothing has been put."""
+        self._ready(SENDS)
+        await self._asend_pieces(dumps(obj))
+
     def put_many(self, objects: Iterable[T], timeout: float | None = None) -> int:
         """Put each object in order. Returns the number put.
 
@@ -100,12 +109,21 @@ class Queue(End, Generic[T]):
 
     def get(self, block: bool = True, timeout: float | None = None) -> T:
         """Remove and return the oldest object, or raise queue.Empty after `timeout` seconds."""
-        obj: T = self._receive_object(lenient(timeout) if block else 0)
+        obj: T = loads(self._take(lenient(timeout) if block else 0))
         return obj
 
     def get_nowait(self) -> T:
         """Like get(False)."""
         return self.get(False)
+
+    def get_bytes(self, block: bool = True, timeout: float | None = None) -> bytes:
+        """Like get(), but return the message as it is: what put_bytes() or C sent, or a pickle."""
+        return bytes(self._take(lenient(timeout) if block else 0))
+
+    async def aget(self) -> T:
+        """Like get(), for asyncio. If it is cancelled, nothing has been removed."""
+        obj: T = loads(await self._atake())
+        return obj
 
     def get_many(self, limit: Integer, timeout: float | None = None) -> list[T]:
         """Return from 1 to `limit` objects. It waits for the first one only.
@@ -114,22 +132,24 @@ class Queue(End, Generic[T]):
         """
         return self._receive_many(whole_number(limit, "limit"), timeout, True)
 
-    def _backlog(self) -> tuple[int, int, bool]:
-        self._ready(RECEIVES)
-        measured: tuple[int, int, bool] = self._call(backlog, "Queue")
-        return measured
+    def fileno(self) -> int:
+        """A descriptor that is readable while the queue is not empty, for wait() and selectors.
+
+        Only wait on it. Another consumer may be first, so go on with get_nowait().
+        """
+        return self._fileno()
 
     def qsize(self) -> int:
         """The number of objects in the queue, with those that are being put."""
-        return self._backlog()[0]
+        return int(self._call(opening.backlog)[0])
 
     def empty(self) -> bool:
         """Whether get_nowait() would raise queue.Empty."""
-        return self._look(Deadline(0), ffi.new("pyfence_message *")) == TIMEOUT
+        return not self._poll(0)
 
     def full(self) -> bool:
         """Whether `maxsize` or `capacity` has been reached."""
-        return self._backlog()[2]
+        return bool(self._call(opening.backlog)[2])
 
     def join_thread(self) -> None:
         """Does nothing: an object is in the queue when put() returns."""
@@ -137,15 +157,17 @@ class Queue(End, Generic[T]):
     def cancel_join_thread(self) -> None:
         """Does nothing: there is no thread, and exiting never waits."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self.closed:
-            raise self._closed_error()
-        return _load, (type(self), self._core.file)
+    def __getstate__(self) -> Any:
+        return self._call(lambda channel: passed(opening.describe(channel).segment))
+
+    def __setstate__(self, state: Any) -> None:
+        self._start(opening.rejoin(received(state)))
 
 
-def _load(cls: type[Queue], file: File) -> Queue:
-    return cls._on(Core(file), SENDS | RECEIVES)
+def _load(cls: type[Queue], file: object) -> Any:
+    """What the pickles of pyfence 0.1.0 call."""
+    return import_module(f"{__package__}.version1").load_queue(cls, file)
 
 
-_PLAIN = {name: getattr(Queue, name) for name in ("put_nowait", "get_nowait", "_offer")}
-accelerate(Queue, "channel", "put put_nowait get get_nowait _send_pieces _offer _gather")
+accelerate(Queue, "channel send", "put put_nowait put_bytes _send_pieces _offer")
+accelerate(Queue, "channel receive", "get get_nowait get_bytes _poll _take _gather")

@@ -7,26 +7,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from multiprocessing import BufferTooShort
 from operator import itemgetter
-from time import monotonic, sleep
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from .._core.backend import ffi, lib
-from .._core.memory import Memory, count_of, view_of, whole_number
-from .._core.timeout import Deadline
-from .._segment_file import File
-from .._segment_system import Descriptor
-from .core import LARGEST, RECEIVES, SENDS, Core
-from .end import TIMEOUT, End
-from .pickling import dumps
-from .pins import Loan, Reservation, reserve
+from .._core.backend import REFCOUNTED, accelerate, ffi, lib
+from .._core.errors import PeerDied
+from .._core.memory import Memory, count_of, whole_number
+from . import opening
+from .blocks import Loan, Reservation
+from .end import End, lenient
+from .messages import flat, memory_of, new_view
+from .opening import LARGEST, RECEIVES, SENDS, Channel
+from .pickling import dumps, loads
 
 if TYPE_CHECKING:
     from .._core.types import Buffer, Integer
-
-HOT = """send recv send_bytes recv_bytes recv_bytes_into poll
-    _send_pieces _offer _gather _borrow _reserve _finish"""
-
-_LONGEST_PIN_S = 5.0  # a receiver that keeps a pin for longer may keep it for ever
 
 
 class Stream(End):
@@ -34,43 +28,22 @@ class Stream(End):
 
     __slots__ = ("_reserving",)
 
-    def _start(self, core: Core, may: int) -> None:
-        super()._start(core, may)
-        self._reserving: dict[int, Reservation] = {}
+    def _start(self, channel: Channel) -> None:
+        super()._start(channel)
+        self._reserving: dict[int, Reservation] = {}  # by thread
 
     def _closed_error(self) -> Exception:
         return OSError("handle is closed")
 
-    def _check_not_reserving(self) -> None:
-        if get_ident() in self._reserving:
-            raise RuntimeError("this thread has a reserve() open; leave its block before sending")
-
-    def _feed(self, deadline: Deadline) -> None:
-        """Memory that earlier messages are about to give back is worth waiting for."""
-        end = monotonic() + _LONGEST_PIN_S
-        while True:
-            unread = self._call(lib._pyfence_channel_unread)
-            lent = self._call(lib._pyfence_channel_lent) and monotonic() < end
-            try:
-                return super()._feed(deadline)
-            except OSError:
-                if not unread and not lent:
-                    raise
-            if not deadline.next_ns():
-                raise self._late(SENDS, deadline)
-            sleep(0.01)
-            if unread:
-                return  # to the send, which notices if the receiver has died
-
     @property
     def readable(self) -> bool:
         """Whether this end can receive."""
-        return bool(self._may & RECEIVES)
+        return bool(self._uses & RECEIVES)
 
     @property
     def writable(self) -> bool:
         """Whether this end can send."""
-        return bool(self._may & SENDS)
+        return bool(self._uses & SENDS)
 
     def send(self, obj: object, timeout: float | None = None) -> None:
         """Pickle an object and send it, waiting up to `timeout` seconds for room.
@@ -91,19 +64,21 @@ class Stream(End):
         self._ready(SENDS)
         if type(buf) is bytes and type(offset) is int and not offset and size is None:
             return self._send_pieces((buf,), timeout)
-        with view_of(buf, "the message") as view:
-            if (offset := whole_number(offset, "offset")) < 0:
-                raise ValueError("offset is negative")
-            if view.nbytes < offset:
-                raise ValueError("buffer length < offset")
-            size = view.nbytes - offset if size is None else whole_number(size, "size")
-            if size < 0:
-                raise ValueError("size is negative")
-            if offset + size > view.nbytes:
-                raise ValueError("buffer length < offset + size")
-            flat = view.cast("B") if view.c_contiguous and size else memoryview(view.tobytes())
-            with flat, flat[offset : offset + size] as part:
-                self._send_pieces((part,), timeout)
+        with flat(buf, offset, size) as part:
+            self._send_pieces((part,), timeout)
+
+    async def asend(self, obj: object) -> None:
+        """Like send(), for asyncio. If it is cancelled, nothing has been sent."""
+        self._ready(SENDS)
+        await self._asend_pieces(dumps(obj))
+
+    async def asend_bytes(
+        self, buf: Buffer, offset: Integer = 0, size: Integer | None = None
+    ) -> None:
+        """Like send_bytes(), for asyncio. If it is cancelled, nothing has been sent."""
+        self._ready(SENDS)
+        with flat(buf, offset, size) as part:
+            await self._asend_pieces((part,))
 
     def send_many(self, objects: Iterable[object], timeout: float | None = None) -> int:
         """Send each object in order. Returns the number sent.
@@ -122,23 +97,28 @@ class Stream(End):
     ) -> AbstractContextManager[memoryview]:
         """A `with` block that gives a view of `nbytes`, to write a message in place.
 
-        It is sent when the block ends without an exception. An array made from the view pins the
-        message for as long as it lives, so it never shows or alters another.
+        It is sent when the block ends without an exception. An array made from the view keeps
+        the memory for as long as it lives, so it never shows or alters another message.
         """
         if type(nbytes) is not int or nbytes < 0:
             nbytes = count_of(nbytes, "nbytes")
         return Reservation(self, nbytes, timeout)
 
-    def _reserve(self, size: int, timeout: float | None = None) -> memoryview | None:
-        """Open a reservation, if it can be pinned."""
+    def _reserve(self, size: int, timeout: float | None = None) -> tuple[memoryview, int]:
+        """Memory to fill, and the address of its pyfence_channel_view if it has one."""
+        self._ready(SENDS)
         if size > LARGEST:
             raise self._problem(lib.PYFENCE_TOO_LARGE, SENDS)
-        return reserve(self, size, Deadline(timeout))
+        if not REFCOUNTED:  # the collector would release a view too late
+            return memoryview(bytearray(size)), 0
+        view, wait_for = new_view(), self._waiter(SENDS, timeout, size)
+        self._check(wait_for(lib._pyfence_channel_reserve_step, view, size), SENDS, timeout)
+        return memory_of(view), int(ffi.cast("uintptr_t", view))
 
-    def _finish(self, size: int) -> None:
-        """Send `size` bytes of this thread's reservation."""
-        if self._call(lib._pyfence_channel_finish, get_ident(), True, size):
-            raise RuntimeError("this reservation belongs to the parent process, which sends it")
+    def _publish(self, address: int, size: int, timeout: float | None = None) -> None:
+        """Send `size` bytes of a reservation."""
+        view, wait_for = ffi.cast("pyfence_channel_view *", address), self._waiter(SENDS, timeout, size)
+        self._check(wait_for(_publish_step, view, size), SENDS, timeout)
 
     def trim(self, nbytes: Integer) -> None:
         """Inside a reserve() block: send only the first `nbytes`."""
@@ -155,25 +135,37 @@ class Stream(End):
         Raises TimeoutError. Once all is received and the other end is gone, raises EOFError, which
         is PeerDied if that end was not closed.
         """
-        return self._receive_object(timeout)
+        return loads(self._take(timeout))
+
+    async def arecv(self) -> Any:
+        """Like recv(), for asyncio. If it is cancelled, nothing has been received."""
+        return loads(await self._atake())
 
     def recv_bytes(self, maxlength: Integer | None = None, timeout: float | None = None) -> bytes:
         """Return the next message. One longer than `maxlength` ends all reading, with OSError."""
+        self._check_maxlength(maxlength)
+        return self._at_most(maxlength, self._take(timeout))
+
+    async def arecv_bytes(self, maxlength: Integer | None = None) -> bytes:
+        """Like recv_bytes(), for asyncio. If it is cancelled, nothing has been received."""
+        self._check_maxlength(maxlength)
+        return self._at_most(maxlength, await self._atake())
+
+    def _check_maxlength(self, maxlength: Integer | None) -> None:
         self._ready(RECEIVES)
         if maxlength is not None and whole_number(maxlength, "maxlength") < 0:
             raise ValueError("negative maxlength")
-        deadline = Deadline(timeout)
-        while True:
-            message = self._await(deadline)
-            if maxlength is not None and message.size > maxlength:
-                if self.writable:
-                    self._may = SENDS
-                    self._core.forbid(RECEIVES)
-                else:
-                    self.close()
-                raise OSError("bad message length")
-            if (data := self._copy(message)) is not None:
-                return data
+
+    def _at_most(self, maxlength: Integer | None, data: memoryview | bytes) -> bytes:
+        if maxlength is None or len(data) <= whole_number(maxlength, "maxlength"):
+            return bytes(data)
+        del data  # or the traceback would keep its memory
+        if self.writable:
+            self._uses = SENDS
+            self._call(lib._pyfence_channel_forbid, RECEIVES)
+        else:
+            self.close()
+        raise OSError("bad message length")
 
     def recv_bytes_into(
         self, buf: Buffer, offset: Integer = 0, timeout: float | None = None
@@ -183,19 +175,17 @@ class Stream(End):
         If it does not fit, multiprocessing.BufferTooShort has it as its first argument.
         """
         self._ready(RECEIVES)
-        deadline = Deadline(timeout)
         with Memory.of(buf, write=True) as into:
             if (offset := whole_number(offset, "offset")) < 0:
                 raise ValueError("negative offset")
             if offset > into.nbytes:
                 raise ValueError("offset too large")
-            while True:
-                message = self._await(deadline)
-                if message.size <= into.nbytes - offset:
-                    if self._call(_move_and_consume, message, into.pointer + offset):
-                        return int(message.size)
-                elif (data := self._copy(message)) is not None:
-                    raise BufferTooShort(data)
+            data = self._take(timeout)
+            if len(data) > into.nbytes - offset:
+                data = bytes(data)
+                raise BufferTooShort(data)
+            ffi.memmove(into.pointer + offset, data, len(data))
+            return len(data)
 
     def recv_many(self, limit: Integer, timeout: float | None = None) -> list[Any]:
         """Return from 1 to `limit` objects. It waits for the first one only.
@@ -209,17 +199,23 @@ class Stream(End):
         return self._receive_many(whole_number(limit, "limit"), timeout, False)
 
     def borrow(self, timeout: float | None = None) -> AbstractContextManager[memoryview]:
-        """A `with` block that gives the next message as a read-only view, without a copy.
+        """A `with` block that gives the next message as a read-only view.
 
-        The block consumes the message, however it ends. An array made from the view pins the
-        message for as long as it lives, so its bytes never change.
+        The block consumes the message, however it ends. A large one is not copied, and an array
+        made from the view keeps it for as long as the array lives.
         """
-        self._lends = True
         return Loan(self, timeout)
 
     def poll(self, timeout: float | None = 0.0) -> bool:
         """Whether receiving would return or raise at once. Waits up to `timeout` seconds."""
-        return self._look(Deadline(lenient(timeout)), ffi.new("pyfence_message *")) != TIMEOUT
+        return self._poll(lenient(timeout))
+
+    def fileno(self) -> int:
+        """A descriptor that is readable while poll() is true, for wait() and selectors.
+
+        Only wait on it. From the first call on, emptying the channel costs system calls.
+        """
+        return self._fileno()
 
     def __iter__(self) -> Iterator[Any]:
         """The objects, until the other end is closed. PeerDied is raised."""
@@ -234,30 +230,31 @@ class Stream(End):
                 raise  # PeerDied, or from unpickling
             return None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self.closed:
-            raise self._closed_error()
-        return _load, (type(self), self._may, *self._core.passed())
+    def __aiter__(self) -> Self:
+        """The objects, until the other end is closed. PeerDied is raised."""
+        return self
+
+    async def __anext__(self) -> Any:
+        try:
+            taken = [await self._atake()]
+        except PeerDied:
+            raise
+        except EOFError:
+            raise StopAsyncIteration from None
+        return loads(taken.pop())
+
+    def __getstate__(self) -> Any:
+        return self._call(opening.export)
+
+    def __setstate__(self, state: Any) -> None:
+        self._start(opening.imported(*state))
+        self._check(self._call(lib._pyfence_channel_prepare), self._uses)
 
 
-def _move_and_consume(channel: Any, message: Any, into: Any) -> bool:
-    ffi.memmove(into, message.data, message.size)
-    return bool(lib._pyfence_channel_consume(channel, message))
+def _publish_step(channel: Any, *arguments: Any) -> int:
+    return int(lib._pyfence_channel_publish_step(*arguments))
 
 
-def lenient(timeout: float | None) -> float | None:
-    """To multiprocessing, a negative timeout is none at all."""
-    return 0 if isinstance(timeout, int | float) and timeout < 0 else timeout
-
-
-def _load(
-    cls: type[Stream],
-    may: int,
-    file: tuple[Any, ...],
-    role: int,
-    socket: Descriptor | None,
-    keep: Descriptor,
-) -> Stream:
-    self = cls._on(Core(File(*file), role, socket, keep), may)
-    self._core.prepare(may)
-    return self
+def accelerate_stream(cls: type[Stream]) -> None:
+    accelerate(cls, "channel send", "send send_bytes _send_pieces _offer _reserve _publish")
+    accelerate(cls, "channel receive", "recv recv_bytes recv_bytes_into poll _poll _take _gather")

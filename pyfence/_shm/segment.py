@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import os
-import sys
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Self
 from weakref import ref
 
-from ._core.backend import ffi, lib
-from ._core.handle import locators
-from ._core.memory import count_of
-from ._core.views import owned_view
-from ._segment_file import START, File, Header
-from ._segment_system import anchor_for
+from .._core.backend import ffi, lib
+from .._core.handle import locators
+from .._core.memory import count_of
+from .._core.timeout import Deadline
+from .._core.views import owned_view
+from . import names
+from .file import File, candidates, open_with
 
 if TYPE_CHECKING:
-    from ._core.types import Integer
+    from .._core.types import Integer
 
-# By the address of each mapping: its file, and the owner of its views.
-_mapped: dict[int, tuple[File, ref[Any]]] = {}
-
-
-def _forget(address: int, mapped: dict[int, Any] = _mapped) -> None:
-    mapped.pop(address, None)
+# The addresses of each file that a Segment or a view still uses.
+_mapped: dict[ref[File], range] = {}
 
 
 class Segment:
@@ -33,23 +29,23 @@ class Segment:
     """
 
     __module__ = "pyfence"
-    __slots__ = ("__weakref__", "_header", "_open")
+    __slots__ = ("__weakref__", "_name", "_open", "_size")
 
-    _header: Header
-    _open: tuple[File, Any] | None
+    _name: str
+    _open: tuple[File, Any] | None  # and the owner of the views
+    _size: int
 
     def __init__(self) -> None:
         raise TypeError("call Segment.create(size=...) or Segment.attach(name)")
 
     @classmethod
-    def _on(cls, file: File, owner: Any = None) -> Self:
-        if owner is None:
-            pointer = file.map(_forget)
-            owner = owned_view(pointer + START, file.header.size, anchor_for(pointer)).obj
-            _mapped[int(ffi.cast("uintptr_t", pointer))] = file, ref(owner)
+    def _on(cls, file: File) -> Self:
+        data, size = lib.pyfence_segment_data(file.pointer), lib.pyfence_segment_size(file.pointer)
+        address = int(ffi.cast("uintptr_t", data))
+        _mapped.setdefault(ref(file, _mapped.pop), range(address, address + size))
         self = cls.__new__(cls)
-        self._header = file.header
-        self._open = file, owner
+        self._name, self._size = file.name, size
+        self._open = file, owned_view(data, size, file).obj
         return self
 
     @classmethod
@@ -60,23 +56,15 @@ class Segment:
         """
         if size is None:
             raise TypeError("the first argument is the name, and size is missing; pass size=nbytes")
-        nbytes = count_of(size, "size", 1)
-
-        def reserve(file: File) -> None:
-            file.require(nbytes)
-            os.ftruncate(file.fileno(), START + nbytes)
-            if lib._pyfence_file_commit(file.fileno(), 0, START + nbytes):
-                raise file.failure(nbytes)
-            if sys.platform == "darwin":  # only writing reserves space there
-                for done in range(0, nbytes, 1 << 20):
-                    os.pwrite(file.fileno(), bytes(min(1 << 20, nbytes - done)), START + done)
-
-        return cls._on(File.create(name, "Segment", nbytes, reserve))
+        nbytes = min(count_of(size, "size", 1), 1 << 62)
+        return cls._on(
+            open_with(lib._pyfence_segment_make, names.encode_new(name), nbytes, name=name)
+        )
 
     @classmethod
     def attach(cls, name: str, timeout: float | None = 0) -> Self:
         """Open a segment by its name. Raises FileNotFoundError after `timeout` seconds."""
-        return cls._on(File.attach(name, "Segment", timeout))
+        return cls._on(next(candidates(name, "Segment", Deadline(timeout))))
 
     def _opened(self) -> tuple[File, Any]:
         opened = self._open
@@ -92,12 +80,12 @@ class Segment:
     @property
     def name(self) -> str:
         """What attach() takes. An anonymous segment has an invented one."""
-        return self._header.name
+        return self._name
 
     @property
     def size(self) -> int:
         """The length of `buf` in bytes."""
-        return self._header.size
+        return self._size
 
     @property
     def closed(self) -> bool:
@@ -108,7 +96,7 @@ class Segment:
         """Let go of the segment. The last holder to do so frees its name."""
         opened, self._open = self._open, None
         if opened:
-            opened[0].give_up_name()
+            lib._pyfence_segment_release_name(opened[0].pointer)
 
     def __enter__(self) -> Self:
         return self
@@ -117,29 +105,27 @@ class Segment:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _load, (self._opened()[0],)
+        return load, (self._opened()[0],)
 
     def __copy__(self) -> Self:
         """Another handle, which holds the name by itself."""
-        return self._on(self._opened()[0].dup())
+        return self._on(deepcopy(self._opened()[0]))
 
     def __repr__(self) -> str:
         state = "closed" if self.closed else f"{self.size} bytes"
         return f"<pyfence.Segment {self.name!r}, {state}>"
 
 
-def _load(file: File) -> Segment:
-    """Objects that were pickled together share one mapping again."""
-    owners = (owner() for mapped, owner in _mapped.copy().values() if mapped is file)
-    return Segment._on(file, next(owners, None))
+def load(file: File) -> Segment:
+    return Segment._on(file)
 
 
-def locate(address: int) -> tuple[Segment, int] | None:
-    """The segment whose `buf` has this address, and the offset in it."""
-    for start, (file, owner) in _mapped.copy().items():
-        if 0 <= address - start - START < file.header.size:
-            return Segment._on(file, owner()), address - start - START
+def _locate(address: int) -> tuple[Segment, int] | None:
+    """A segment whose `buf` has this address, and the offset in it."""
+    for weak, addresses in _mapped.copy().items():
+        if address in addresses and (file := weak()):
+            return Segment._on(file), address - addresses.start
     return None
 
 
-locators.append(locate)
+locators.append(_locate)

@@ -1,0 +1,208 @@
+/* The hot calls that send on a Connection, a Broadcast or a Queue. */
+#include "channel_view.h"
+#include "pickles.h"
+
+enum { SEND, SEND_BYTES, SEND_PIECES, PUT, PUT_NOWAIT, PUT_BYTES, OFFER, RESERVE, PUBLISH };
+
+enum { MOST_PIECES = 8 };
+
+typedef struct {
+    const pyfence_span *pieces;
+    uint64_t count;
+} Message;
+
+static int send_step(pyfence_channel *channel, void *arguments, pyfence_channel_wait *wait)
+{
+    const Message *message = arguments;
+
+    return pyfence_channel_send_step(channel, message->pieces, message->count, wait);
+}
+
+PYFENCE_HOT int send_one(Call *call, const void *data, uint64_t size)
+{
+    pyfence_span whole = {data, size};
+    Message message = {&whole, 1};
+    int status = size < LONG_COPY ? pyfence_channel_try_send(call->handle->state, data, size)
+                                  : PYFENCE_TIMEOUT;
+
+    return status == PYFENCE_TIMEOUT ? make_steps(call, send_step, &message) : status;
+}
+
+PYFENCE_HOT int send_object(Call *call, PyObject *self, PyObject *object, PyObject *timeout)
+{
+    unsigned char buffer[SMALL_PICKLE];
+    size_t size = pickle_small(object, buffer);
+
+    if (!size || !begin(call, self, PYFENCE_SENDS, timeout))
+        return DECLINE;
+    return end(call, send_one(call, buffer, size));
+}
+
+PYFENCE_HOT int send_buffer(Call *call, PyObject *self, PyObject *object, PyObject *timeout)
+{
+    int status = DECLINE;
+    Buffer view;
+
+    if (!readable(object, &view))
+        return DECLINE;
+    if (begin(call, self, PYFENCE_SENDS, timeout))
+        status = end(call, send_one(call, view.buf, (uint64_t)view.len));
+    let_go(&view);
+    return status;
+}
+
+static int send_tuple(Call *call, PyObject *self, PyObject *tuple, PyObject *timeout)
+{
+    Py_ssize_t count = PyTuple_CheckExact(tuple) ? Py_SIZE(tuple) : 0, held = 0;
+    pyfence_span pieces[MOST_PIECES];
+    Message message = {pieces, (uint64_t)count};
+    Buffer views[MOST_PIECES];
+    int status = DECLINE;
+
+    if (count == 1)
+        return send_buffer(call, self, PyTuple_GetItem(tuple, 0), timeout);
+    if (count == 0 || count > MOST_PIECES)
+        return DECLINE;
+    for (; held < count && readable(PyTuple_GetItem(tuple, held), &views[held]); held++) {
+        pieces[held].data = views[held].buf;
+        pieces[held].size = (uint64_t)views[held].len;
+    }
+    if (held == count && begin(call, self, PYFENCE_SENDS, timeout))
+        status = end(call, make_steps(call, send_step, &message));
+    while (held-- > 0)
+        let_go(&views[held]);
+    return status;
+}
+
+/* put_nowait() calls put(), which a subclass may have overridden. */
+PYFENCE_HOT int put_object(Call *call, PyObject *self, PyObject *object, PyObject *timeout)
+{
+    if ((PyObject *)Py_TYPE(self) != channel_send_calls[PUT_NOWAIT].owner)
+        return DECLINE;
+    return send_object(call, self, object, timeout);
+}
+
+#define SENDER(function, index, how, find_timeout)                         \
+    static PyObject *function(PARAMETERS)                                  \
+    {                                                                      \
+        PyObject *timeout;                                                 \
+        Call call;                                                         \
+        int status = find_timeout(args, nargs, kwnames, 1, &timeout)       \
+                         ? how(&call, self, args[0], timeout)              \
+                         : DECLINE;                                        \
+                                                                           \
+        if (status == PYFENCE_OK)                                          \
+            Py_RETURN_NONE;                                                \
+        return fail(&call, status, &channel_send_calls[index], ARGUMENTS); \
+    }
+
+SENDER(send_, SEND, send_object, next_timeout)
+SENDER(send_bytes, SEND_BYTES, send_buffer, named_timeout)
+SENDER(send_pieces, SEND_PIECES, send_tuple, next_timeout)
+SENDER(put, PUT, send_object, queue_timeout)
+SENDER(put_nowait, PUT_NOWAIT, put_object, no_timeout)
+SENDER(put_bytes, PUT_BYTES, send_buffer, queue_timeout)
+
+/* Makes no step, so it serves no signal and has nothing to raise. */
+PYFENCE_HOT bool try_item(pyfence_channel *channel, PyObject *item, bool pickled)
+{
+    unsigned char buffer[SMALL_PICKLE];
+    Buffer view;
+    bool sent;
+
+    if (pickled) {
+        size_t size = pickle_small(item, buffer);
+
+        return size && pyfence_channel_try_send(channel, buffer, size) == PYFENCE_OK;
+    }
+    if (!readable(item, &view))
+        return false;
+    sent = view.len < LONG_COPY &&
+           pyfence_channel_try_send(channel, view.buf, (uint64_t)view.len) == PYFENCE_OK;
+    let_go(&view);
+    return sent;
+}
+
+static PyObject *offer(PARAMETERS)
+{
+    Handle *handle = (Handle *)self;
+    uint64_t next, last;
+
+    if (nargs != 3 || kwnames || !PyTuple_CheckExact(args[0]) || !unsigned_of(args[1], &next) ||
+        !enter(handle))
+        return decline(&channel_send_calls[OFFER], ARGUMENTS);
+    for (last = next + BATCH; next < (uint64_t)Py_SIZE(args[0]) && next < last; next++)
+        if (!try_item(handle->state, PyTuple_GetItem(args[0], (Py_ssize_t)next),
+                      args[2] == Py_True))
+            break;
+    leave(handle);
+    return PyLong_FromUnsignedLongLong(next);
+}
+
+typedef struct {
+    pyfence_channel_view *view;
+    uint64_t size;
+} Reservation;
+
+static int reserve_step(pyfence_channel *channel, void *arguments, pyfence_channel_wait *wait)
+{
+    const Reservation *it = arguments;
+
+    return pyfence_channel_reserve_step(channel, it->view, it->size, wait);
+}
+
+static int publish_step(pyfence_channel *channel, void *arguments, pyfence_channel_wait *wait)
+{
+    const Reservation *it = arguments;
+
+    (void)channel;
+    return pyfence_channel_publish_step(it->view, it->size, wait);
+}
+
+static PyObject *reserve(PARAMETERS)
+{
+    pyfence_channel_view view = {0}, *moved;
+    Reservation it = {&view, 0};
+    PyObject *timeout, *memory;
+    int status = DECLINE;
+    Call call;
+
+    if (next_timeout(args, nargs, kwnames, 1, &timeout) && unsigned_of(args[0], &it.size) &&
+        begin(&call, self, PYFENCE_SENDS, timeout))
+        status = end(&call, make_steps(&call, reserve_step, &it));
+    if (status != PYFENCE_OK)
+        return fail(&call, status, &channel_send_calls[RESERVE], ARGUMENTS);
+    memory = memory_of(&view, &moved);
+    return memory ? Py_BuildValue("NN", memory, PyLong_FromVoidPtr(moved)) : NULL;
+}
+
+static PyObject *publish(PARAMETERS)
+{
+    int status = DECLINE;
+    PyObject *timeout;
+    uint64_t address;
+    Reservation it;
+    Call call;
+
+    if (next_timeout(args, nargs, kwnames, 2, &timeout) && unsigned_of(args[0], &address) &&
+        unsigned_of(args[1], &it.size) && begin(&call, self, PYFENCE_SENDS, timeout)) {
+        it.view = (pyfence_channel_view *)(uintptr_t)address;
+        status = end(&call, make_steps(&call, publish_step, &it));
+    }
+    if (status == PYFENCE_OK)
+        Py_RETURN_NONE;
+    return fail(&call, status, &channel_send_calls[PUBLISH], ARGUMENTS);
+}
+
+Hot channel_send_calls[] = {
+    HOT("send", send_),
+    HOT("send_bytes", send_bytes),
+    HOT("_send_pieces", send_pieces),
+    HOT("put", put),
+    HOT("put_nowait", put_nowait),
+    HOT("put_bytes", put_bytes),
+    HOT("_offer", offer),
+    HOT("_reserve", reserve),
+    HOT("_publish", publish),
+    HOT(NULL, NULL),
+};

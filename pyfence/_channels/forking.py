@@ -1,0 +1,71 @@
+"""Tells C which ends of a Broadcast a forked Process is being given.
+
+Under `spawn`, pickling says so. Under `fork` the child gets a copy of every end, and only
+multiprocessing's own frame says which Process is starting. No other module looks into that.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from types import FrameType, FunctionType, ModuleType
+from weakref import ref
+
+from .._core.backend import lib
+from .end import End
+
+# Through these everything can be reached. Pickling does not go into them either.
+_GLOBAL = (type, ModuleType, FrameType)
+_PLAIN = frozenset({int, float, str, bytes, bool, type(None)})
+
+_ends: dict[int, ref[End]] = {}
+
+
+def register(end: End) -> None:
+    key, ends = id(end), _ends
+    ends[key] = ref(end, lambda _: ends.pop(key, None))
+
+
+def _starting_process() -> object:
+    """The Process for which this thread is calling fork(), or None."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__") != "multiprocessing.popen_fork":
+        frame = frame.f_back
+    # A child runs inside the frame that forked it, where `pid` has been set.
+    if frame is None or hasattr(frame.f_locals.get("self"), "pid"):
+        return None
+    return frame.f_locals.get("process_obj")
+
+
+def _parts(thing: object) -> Iterable[object]:
+    if type(thing) is FunctionType:  # but not its globals
+        return thing.__closure__, thing.__defaults__, thing.__kwdefaults__, thing.__dict__
+    return () if issubclass(type(thing), _GLOBAL) else gc.get_referents(thing)
+
+
+def _out_of_reach(start: object, wanted: set[int]) -> set[int]:
+    """Those of these ids whose objects `start` does not lead to."""
+    seen, pending = {id(start): start}, [start]
+    while pending and wanted:
+        for part in _parts(pending.pop()):
+            if type(part) not in _PLAIN and id(part) not in seen:
+                seen[id(part)] = part
+                wanted.discard(id(part))
+                pending.append(part)
+    return wanted
+
+
+def _plan() -> None:
+    ends = [end for weak in _ends.copy().values() if (end := weak()) is not None and not end.closed]
+    if ends and (process := _starting_process()) is not None:
+        withheld = _out_of_reach(process, set(map(id, ends)))
+        for end in ends:
+            with suppress(OSError):  # another thread has closed it
+                end._call(lib._pyfence_channel_plan_fork, id(end) not in withheld)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_plan)

@@ -1,0 +1,118 @@
+"""The file behind a segment or a channel: finding it, and passing it to another process."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from multiprocessing.context import get_spawning_popen
+from typing import Any
+
+from .._core.backend import ffi, lib
+from .._core.errors import LayoutError
+from .._core.timeout import Deadline
+from . import names
+from .descriptors import Descriptor, borrow, duplicates
+from .errors import check, error_for
+from .pointers import Owner
+
+KINDS = ("Segment", "Connection", "Queue", "Broadcast")  # in the order of PYFENCE_KIND_*
+
+
+def describe(segment: Any) -> Any:
+    """The pyfence_segment_info of a pyfence_segment."""
+    info = ffi.new("pyfence_segment_info *")
+    lib._pyfence_segment_describe(segment, info)
+    return info
+
+
+def export(segment: Any) -> tuple[Any, ...]:
+    """The arguments of imported(), which keep the memory, the name and a role on the way."""
+    info, keeper = describe(segment), ffi.new("int *")
+    check(lib._pyfence_segment_export(segment, keeper), KINDS[info.kind])
+    return borrow(info.file), borrow(keeper[0]), ffi.string(info.path) if info.path else None
+
+
+def reference(segment: Any) -> tuple[str, str, tuple[int, int]]:
+    """The arguments of find_again(), which keep nothing alive."""
+    info = describe(segment)
+    return names.decode(info.name), KINDS[info.kind], (info.device, info.inode)
+
+
+def passed(segment: Any) -> tuple[bool, tuple[Any, ...]]:
+    """The argument of received(). Only a Process argument takes descriptors along."""
+    if get_spawning_popen() is None:
+        return False, reference(segment)
+    return True, export(segment)
+
+
+class File(Owner):
+    """A pyfence_segment, which may be of any kind."""
+
+    __slots__ = ("__weakref__", "kind", "name")
+
+    def __init__(self, pointer: Any) -> None:
+        super().__init__(pointer, lib.pyfence_segment_close)
+        self.name, self.kind, _ = reference(pointer)
+
+    def close(self) -> None:
+        """Only for a File that nothing else refers to."""
+        lib.pyfence_segment_close(self.detach())
+
+    def __deepcopy__(self, memo: object) -> File:
+        return open_with(lib._pyfence_segment_copy, self.pointer, kind=self.kind)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return received, (passed(self.pointer),)
+
+
+def open_with(
+    function: Callable[..., int], *arguments: Any, kind: str = "segment", name: str | None = None
+) -> File:
+    opened = ffi.new("pyfence_segment **")
+    check(function(opened, *arguments), kind, name)
+    return File(opened[0])
+
+
+def imported(file: Descriptor, keeper: Descriptor | None, path: bytes | None) -> File:
+    return open_with(lib._pyfence_segment_import, *duplicates(file, keeper), path or ffi.NULL)
+
+
+def inspect(path: str) -> tuple[File, bool]:
+    """A file whose name this does not hold, and whether anybody does."""
+    held = ffi.new("bool *")
+    return open_with(lib._pyfence_segment_inspect, os.fsencode(path), held), held[0]
+
+
+def candidates(name: str, kind: str, deadline: Deadline) -> Iterator[File]:
+    """Whatever has the name, again and again. Raises FileNotFoundError when the time is over."""
+    encoded, opened = names.encode(name), ffi.new("pyfence_segment **")
+    for _ in deadline.attempts():
+        if (status := lib._pyfence_segment_find(opened, encoded)) == lib.PYFENCE_NOT_FOUND:
+            continue
+        check(status, kind, name)
+        file = File(opened[0])
+        if file.kind != kind:
+            file.close()
+            raise LayoutError(f"{name!r} is a {file.kind}, not a {kind}; use {file.kind}.attach()")
+        yield file
+    raise error_for(lib._pyfence_segment_why_missing(encoded), kind, name)
+
+
+def find_again(name: str, kind: str, identity: tuple[int, int]) -> File:
+    with suppress(FileNotFoundError):
+        file = next(candidates(name, kind, Deadline(0)))
+        if reference(file.pointer)[2] == identity:
+            return file
+        file.close()
+    raise FileNotFoundError(
+        errno.ENOENT,
+        f"no process holds the pickled {kind} {name!r} any more; keep it open until the pickle is "
+        "loaded, or pass it as a Process argument",
+    )
+
+
+def received(what: tuple[bool, tuple[Any, ...]]) -> File:
+    has_descriptors, arguments = what
+    return imported(*arguments) if has_descriptors else find_again(*arguments)
