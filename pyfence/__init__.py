@@ -97,7 +97,7 @@ _LAZY = {
     "MBarrier": "_handoffs.mbarrier",
     "Pipe": "_channels",
     "Queue": "_channels",
-    "Segment": "_segment",
+    "Segment": "_shm",
     "Signal": "_handoffs.signal",
     "get_include": "_info",
     "info": "_info",
@@ -114,7 +114,7 @@ if TYPE_CHECKING:
     from ._handoffs.mbarrier import MBarrier
     from ._handoffs.signal import Signal, put_signal
     from ._info import get_include, info
-    from ._segment import Segment
+    from ._shm import Segment
 else:
     del TYPE_CHECKING
 

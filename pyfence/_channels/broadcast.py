@@ -22,7 +22,7 @@ class Broadcast(Stream):
     """
 
     __module__ = "pyfence"
-    __slots__ = ("_readers", "_role")
+    __slots__ = ()
 
     _KIND = "Broadcast"
 
@@ -31,9 +31,6 @@ class Broadcast(Stream):
 
     def _start(self, channel: Channel) -> None:
         super()._start(channel)
-        info = opening.describe(channel.pointer)
-        self._readers: int = info.settings.readers
-        self._role: int = info.role
         forking.register(self)
 
     @classmethod
@@ -57,12 +54,12 @@ class Broadcast(Stream):
     @property
     def readers(self) -> int:
         """The number given to create()."""
-        return self._readers
+        return int(self._info.settings.readers)
 
     @property
     def index(self) -> int | None:
         """Which reader this is, from 0 in the order of attaching. None for the writer."""
-        return self._role - 1 if self._role else None
+        return self._info.role - 1 if self._info.role else None
 
     @property
     def dropped(self) -> tuple[int, ...]:

@@ -50,7 +50,8 @@ class Connection(Stream):
         """As in multiprocessing, an end that only sends has one too."""
         if self.readable:
             return super()._fileno()
-        return int(self._call(opening.describe).doorbell[0])
+        self._leased()
+        return int(self._info.doorbell[0])
 
 
 accelerate_stream(Connection)

@@ -15,15 +15,16 @@ from importlib import import_module
 from types import BuiltinFunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
-from .._core.backend import REFCOUNTED, fast, ffi, lib
+from .._core.backend import fast, ffi, lib
 from .._core.errors import MessageTooLarge, PeerDied
 from .._core.handle import Handle, Lease
 from .._core.memory import count_of
 from .._core.timeout import Deadline
+from .._core.views import Owner
 from .._shm.errors import error_for
-from .._shm.file import candidates, reference
+from .._shm.file import Description, candidates, describe
 from . import opening, pickling
-from .messages import Spans, memory_of, new_view
+from .messages import UNPIN, Spans, view_at
 from .opening import LARGEST, RECEIVES, SENDS, Channel
 from .watching import Watch
 
@@ -35,6 +36,8 @@ OK: int = lib.PYFENCE_OK
 TIMEOUT: int = lib.PYFENCE_TIMEOUT
 AGAIN: int = lib._PYFENCE_AGAIN
 GONE = (lib.PYFENCE_SHUTDOWN, lib.PYFENCE_PEER_DIED)
+
+Step = Callable[[Any], int]  # takes a pyfence_channel_wait
 
 _MOST_INLINE: int = lib._PYFENCE_CHANNEL_MOST_INLINE
 _uncleared = ffi.new_allocator(should_clear_after_alloc=False)
@@ -52,12 +55,12 @@ def _new_wait(seconds: float) -> Any:
 class End(Handle):
     """The base of Connection, Queue and Broadcast."""
 
-    __slots__ = ("_channel", "_name", "_turns", "_uses")
+    __slots__ = ("_file", "_info", "_turns", "_uses")
 
     _KIND: ClassVar[str]
 
-    _channel: list[Channel]  # the first of several close() calls pops it
-    _name: str
+    _file: Description
+    _info: Any  # the pyfence_channel_info
     _turns: dict[tuple[int, int], Turns]  # by thread and use
     _uses: int  # SENDS and RECEIVES
 
@@ -70,8 +73,8 @@ class End(Handle):
     def _start(self, channel: Channel) -> None:
         info = opening.describe(channel.pointer)
         self._adopt(channel, channel.pointer)  # type: ignore[arg-type]
-        self._name, self._uses = reference(info.segment)[0], info.uses
-        self._turns, self._channel = {}, [channel]
+        self._info, self._file, self._uses = info, describe(info.segment), info.uses
+        self._turns = {}
 
     @classmethod
     def _attach(cls, name: str, timeout: float | None) -> Self:
@@ -81,23 +84,16 @@ class End(Handle):
             pass
         if isinstance(joined, Channel):
             return cls._on(joined)
-        old: Self = import_module(f"{__package__}.version1").attach(cls, name, _left(deadline))
+        old: Self = import_module(f"{__package__}.version1").attach(cls, name, deadline.left())
         return old
 
     @property
     def name(self) -> str:
         """What attach() takes. An anonymous channel has an invented one."""
-        return self._name
+        return self._file.name
 
-    def close(self) -> None:
-        """Close this handle, and no other. A thread that waits on it gets an error."""
-        try:
-            channel = self._channel.pop()
-        except (AttributeError, IndexError):
-            return
-        lib.pyfence_channel_interrupt(channel.pointer)
-        super().close()
-        channel.close()
+    def _interrupt(self, lease: Lease) -> None:
+        lib.pyfence_channel_interrupt(lease.state)
         for turns in list(self._turns.values()):
             turns.wake_from_any_thread()
 
@@ -114,19 +110,11 @@ class End(Handle):
 
     # Errors.
 
-    def _closed_error(self) -> Exception:
-        raise NotImplementedError
-
     def _late(self, use: int, deadline: Deadline) -> Exception:
         return deadline.error("there was no room" if use == SENDS else "no message came")
 
     def _is_late(self, error: BaseException, use: int) -> bool:
         return type(error) is TimeoutError
-
-    def _leased(self) -> Lease:
-        if self.closed:
-            raise self._closed_error()
-        return super()._leased()
 
     def _ready(self, use: int) -> None:
         if self.closed:
@@ -167,10 +155,10 @@ class End(Handle):
 
     # Waiting.
 
-    def _steps(self, use: int, wait: Any, step: Callable[..., int], *arguments: Any) -> int:
+    def _steps(self, use: int, wait: Any, step: Step) -> int:
         """Makes the steps of a wait. Python serves signals between them."""
         try:
-            while (status := self._call(step, *arguments, wait)) == AGAIN:
+            while (status := step(wait)) == AGAIN:
                 pass
         except BaseException:
             with suppress(OSError, ValueError):  # it is closed
@@ -178,18 +166,18 @@ class End(Handle):
             raise
         return int(status)
 
-    def _waiter(self, use: int, timeout: float | None, size: int = 0) -> Callable[..., int]:
+    def _waiter(self, use: int, timeout: float | None, size: int = 0) -> Callable[[Step], int]:
         """A function that waits for a step to succeed. All calls of it share the timeout."""
         deadline = Deadline(timeout)
         if type(select.select) is BuiltinFunctionType or not deadline.seconds:
             return partial(self._steps, use, _new_wait(deadline.seconds))
         return partial(self._steps_through_select, use, size, deadline)
 
-    def _steps_through_select(self, use: int, size: int, deadline: Deadline, *call: Any) -> int:
+    def _steps_through_select(self, use: int, size: int, deadline: Deadline, step: Step) -> int:
         """A library such as gevent has replaced select(), to run other work meanwhile."""
         wait = _new_wait(0)
         with self._watching(use, size, wait) as watch:
-            while (status := self._steps(use, wait, *call)) == TIMEOUT:
+            while (status := self._steps(use, wait, step)) == TIMEOUT:
                 if not (part := deadline.next_ns()):
                     break
                 with watch() as descriptor:
@@ -216,11 +204,13 @@ class End(Handle):
 
     # Sending.
 
+    def _send_step(self, spans: Spans) -> Step:
+        return partial(self._call, lib._pyfence_channel_send_step, spans.array, len(spans.array))
+
     def _send_pieces(self, pieces: Sequence[Buffer], timeout: float | None = None) -> None:
         """Send these flat buffers of bytes as one message."""
         with Spans(pieces) as spans:
-            wait_for = self._waiter(SENDS, timeout, spans.nbytes)
-            status = wait_for(lib._pyfence_channel_send_step, spans.array, len(pieces))
+            status = self._waiter(SENDS, timeout, spans.nbytes)(self._send_step(spans))
         self._check(status, SENDS, timeout)
 
     async def _asend_pieces(self, pieces: Sequence[Buffer]) -> None:
@@ -230,10 +220,10 @@ class End(Handle):
             except Exception as error:
                 if not self._is_late(error, SENDS):
                     raise
-            wait, step = _new_wait(0), lib._pyfence_channel_send_step
+            wait = _new_wait(0)
             with Spans(pieces) as spans, self._watching(SENDS, spans.nbytes, wait) as watch:
                 while (
-                    status := self._steps(SENDS, wait, step, spans.array, len(pieces))
+                    status := self._steps(SENDS, wait, self._send_step(spans))
                 ) == TIMEOUT:
                     await turns.readable(watch())
             self._check(status, SENDS)
@@ -252,7 +242,7 @@ class End(Handle):
 
         def in_time(item: Any) -> bool:
             try:
-                send(item, timeout=None if timeout is None else _left(deadline))
+                send(item, timeout=deadline.left())
             except Exception as error:
                 if sent and timeout is not None and self._is_late(error, SENDS):
                     return False
@@ -279,33 +269,32 @@ class End(Handle):
 
     # Receiving.
 
+    def _poll_step(self, wait: Any) -> Any:
+        return self._call(lib._pyfence_channel_poll_step, wait)
+
     def _poll(self, timeout: float | None = 0.0) -> bool:
         """Whether receiving would return or raise at once."""
         self._ready(RECEIVES)
-        status = self._waiter(RECEIVES, timeout)(lib._pyfence_channel_poll_step)
+        status = self._waiter(RECEIVES, timeout)(self._poll_step)
         if status not in (TIMEOUT, *GONE):
             self._check(status, RECEIVES)
         return status != TIMEOUT
 
     def _try_take(self) -> memoryview | bytes | None:
-        buffer, size, view = _uncleared("char[]", _MOST_INLINE), ffi.new("uint64_t *"), new_view()
+        buffer, size, owner = _uncleared("char[]", _MOST_INLINE), ffi.new("uint64_t *"), Owner(UNPIN)
+        view = view_at(owner.address)
         status = self._call(lib._pyfence_channel_try_recv, buffer, _MOST_INLINE, size, view)
         if status in (TIMEOUT, *GONE):
             return None
         self._check(status, RECEIVES)
-        if not view.data:
-            return bytes(ffi.unpack(buffer, size[0]))
-        if REFCOUNTED:
-            return memory_of(view).toreadonly()
-        with view:  # the collector would release it too late
-            return bytes(ffi.buffer(view.data, view.size))
+        return owner.view(True) if view.data else bytes(ffi.unpack(buffer, size[0]))
 
     def _take(self, timeout: float | None = None) -> memoryview | bytes:
         """Take the next message: in place, if it has a block of its own."""
         self._ready(RECEIVES)
         wait_for = self._waiter(RECEIVES, timeout)
         while (data := self._try_take()) is None:
-            self._check(wait_for(lib._pyfence_channel_poll_step), RECEIVES, timeout)
+            self._check(wait_for(self._poll_step), RECEIVES, timeout)
         return data
 
     async def _atake(self) -> memoryview | bytes:
@@ -326,7 +315,7 @@ class End(Handle):
         while len(received) < limit:
             if (data := self._try_take()) is not None:
                 received.append(convert(data))
-            elif wait_for(lib._pyfence_channel_poll_step):
+            elif wait_for(self._poll_step):
                 return
 
     def _receive_many(self, limit: int, timeout: float | None, pickled: bool) -> list[Any]:
@@ -343,10 +332,6 @@ class End(Handle):
             error.received = received  # type: ignore[attr-defined]
             raise
         return received
-
-
-def _left(deadline: Deadline) -> float:
-    return max(0.0, deadline.seconds - deadline.waited())
 
 
 def _introduce(select: object, loads_small: object, loads_large: object) -> None:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from time import perf_counter
 from typing import Self
 
+from .._core.timeout import now
 from .watching import Watched
 
-_LONGEST_RUN_S = 1e-3  # that a busy channel keeps the loop from its other work
+_LONGEST_RUN_NS = 1_000_000  # that a busy channel keeps the loop from its other work
 _BRIEF_WAIT_S = 50e-6  # about what going round the loop to be woken costs
 _MOST_SKIPPED = 255
 _RECHECK_S = 1.0  # the loops of several threads share one descriptor, and may clear each other's
@@ -27,7 +27,7 @@ class Turns:
         self._loop = asyncio.get_running_loop()
         self._lock = asyncio.Lock()
         self._woken: asyncio.Future[None] | None = None
-        self._yielded = perf_counter()
+        self._yielded = now()
         self._skipped = self._to_skip = 0
 
     def is_current(self) -> bool:
@@ -35,13 +35,13 @@ class Turns:
 
     async def __aenter__(self) -> Self:
         await self._lock.acquire()
-        if perf_counter() - self._yielded > _LONGEST_RUN_S:
+        if now() - self._yielded > _LONGEST_RUN_NS:
             try:
                 await asyncio.sleep(0)
             except BaseException:
                 self._lock.release()
                 raise
-            self._yielded = perf_counter()
+            self._yielded = now()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -69,7 +69,7 @@ class Turns:
                 self._woken = None
                 timer.cancel()
                 self._loop.remove_reader(number)
-        self._yielded = perf_counter()
+        self._yielded = now()
 
     def _wake(self) -> None:
         if self._woken and not self._woken.done():

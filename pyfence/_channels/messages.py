@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
-from .._core.backend import ffi, lib
+from .._core.backend import ffi
 from .._core.memory import foundations_of, view_of, whole_number
-from .._core.views import owned_view
-from .._shm.pointers import anchor_for
+from .._core.views import c_address
 
 if TYPE_CHECKING:
     from .._core.types import Buffer, Integer
+
+UNPIN = c_address("pyfence_channel_release")
 
 
 @contextmanager
@@ -53,11 +54,5 @@ class Spans:
             ffi.release(data)
 
 
-def new_view() -> Any:
-    """A pyfence_channel_view. Its finaliser is all C, so that Ctrl-C cannot cut it short."""
-    return ffi.gc(ffi.new("pyfence_channel_view *"), lib.pyfence_channel_release)
-
-
-def memory_of(view: Any) -> memoryview:
-    """The view is released when nothing is left that can reach its bytes."""
-    return owned_view(view.data, view.size, anchor_for(view))
+def view_at(pin: int) -> Any:
+    return ffi.cast("pyfence_channel_view *", pin)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .._core.backend import ffi, lib
 from .._core.memory import whole_number
 from .._shm import file as files
 from .._shm import names
-from .._shm.descriptors import Descriptor, borrow, duplicates
+from .._shm.descriptors import Descriptor, duplicates
 from .._shm.errors import check, error_for
 from .._shm.file import KINDS, File
-from .._shm.pointers import Owner
+from .._shm.pointers import OwnedPointer
 
 if TYPE_CHECKING:
     from .._core.types import Integer
@@ -22,7 +23,7 @@ LARGEST: int = 1 << lib._PYFENCE_CHANNEL_SIZE_BITS
 DEFAULT_CAPACITY = 1 << 18
 
 
-class Channel(Owner):
+class Channel(OwnedPointer):
     """A pyfence_channel. It is dropped if it is never closed."""
 
     __slots__ = ()
@@ -31,7 +32,7 @@ class Channel(Owner):
     def __init__(self, pointer: Any) -> None:
         super().__init__(pointer, lib._pyfence_channel_drop)
 
-    def close(self) -> None:
+    def release(self) -> None:
         """Once, and with no call in flight."""
         lib.pyfence_channel_close(self.detach())
 
@@ -88,12 +89,6 @@ def inspect(file: File) -> Channel | None:
     return None if opened == lib.PYFENCE_WRONG_VERSION else _require(opened, file)
 
 
-def export(channel: Any) -> tuple[Any, ...]:
-    """The arguments of imported()."""
-    info = describe(channel)
-    return files.export(info.segment), info.role, info.uses, *map(borrow, info.doorbell)
-
-
 def imported(
     exported: tuple[Any, ...], role: int, uses: int, *doorbell: Descriptor | None
 ) -> Channel:
@@ -103,8 +98,11 @@ def imported(
     )
 
 
-def backlog(channel: Any) -> tuple[int, int, bool]:
-    """The messages that wait, their bytes, and whether a queue is full."""
+def backlog(call: Callable[..., int]) -> tuple[int, int, bool]:
+    """The messages that wait, their bytes, and whether a queue is full.
+
+    `call` calls a C function on the channel.
+    """
     count, nbytes, full = ffi.new("uint64_t *"), ffi.new("uint64_t *"), ffi.new("bool *")
-    check(lib._pyfence_channel_backlog(channel, count, nbytes, full), "channel")
+    check(call(lib._pyfence_channel_backlog, count, nbytes, full), "channel")
     return count[0], nbytes[0], full[0]

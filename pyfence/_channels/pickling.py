@@ -15,6 +15,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from .._core.backend import ffi, lib
+from .._core.memory import Memory
+from .._core.views import owned_view
 
 _LARGE = lib._PYFENCE_WORTH_HUGE_PAGES
 _NEWLINE = re.compile(b"\n")
@@ -27,8 +29,20 @@ def _reduce_array(array: Any) -> Any:
     """numpy's own way pickles the dtype as an object, which costs more than 100 KiB of data."""
     dtype = array.dtype
     if dtype.isbuiltin == 1 and dtype.kind in "biufc" and array.size and array.flags.c_contiguous:
-        return type(array), (array.shape, dtype.str, PickleBuffer(array))
-    return array.__reduce_ex__(5)
+        reduced = type(array), (array.shape, dtype.str, PickleBuffer(array))
+    else:
+        reduced = array.__reduce_ex__(5)
+    if array.flags.writeable or PickleBuffer not in map(type, reduced[1]):
+        return reduced
+    # A read-only buffer would arrive as bytes, and the receiver could never write to its own copy.
+    arguments = tuple(_as_writable(a) if type(a) is PickleBuffer else a for a in reduced[1])
+    return reduced[0], arguments, False, None, None, type(array).setflags
+
+
+def _as_writable(buffer: PickleBuffer) -> PickleBuffer:
+    """The same bytes, for the pickler to read."""
+    memory = Memory.of(buffer.raw())
+    return PickleBuffer(owned_view(memory.pointer, memory.nbytes, memory))
 
 
 class _Writer:

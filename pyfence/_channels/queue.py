@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 from .._core.backend import accelerate
 from .._core.memory import whole_number
 from .._core.timeout import Deadline
-from .._shm.file import passed, received
+from .._shm.file import received
 from . import opening
 from .end import End, lenient
 from .messages import flat
@@ -141,7 +141,7 @@ class Queue(End, Generic[T]):
 
     def qsize(self) -> int:
         """The number of objects in the queue, with those that are being put."""
-        return int(self._call(opening.backlog)[0])
+        return opening.backlog(self._call)[0]
 
     def empty(self) -> bool:
         """Whether get_nowait() would raise queue.Empty."""
@@ -149,7 +149,7 @@ class Queue(End, Generic[T]):
 
     def full(self) -> bool:
         """Whether `maxsize` or `capacity` has been reached."""
-        return bool(self._call(opening.backlog)[2])
+        return opening.backlog(self._call)[2]
 
     def join_thread(self) -> None:
         """Does nothing: an object is in the queue when put() returns."""
@@ -158,7 +158,8 @@ class Queue(End, Generic[T]):
         """Does nothing: there is no thread, and exiting never waits."""
 
     def __getstate__(self) -> Any:
-        return self._call(lambda channel: passed(opening.describe(channel).segment))
+        self._leased()
+        return self._file.passed(self._counted)
 
     def __setstate__(self, state: Any) -> None:
         self._start(opening.rejoin(received(state)))

@@ -2,35 +2,34 @@
 
 from __future__ import annotations
 
-from _thread import get_ident
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
+from functools import partial
 from multiprocessing import BufferTooShort
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Self
 
-from .._core.backend import REFCOUNTED, accelerate, ffi, lib
+from .._core.backend import accelerate, ffi, lib
 from .._core.errors import PeerDied
 from .._core.memory import Memory, count_of, whole_number
+from .._core.views import Lender
+from .._shm.descriptors import borrow
 from . import opening
-from .blocks import Loan, Reservation
-from .end import End, lenient
-from .messages import flat, memory_of, new_view
-from .opening import LARGEST, RECEIVES, SENDS, Channel
+from .end import GONE, TIMEOUT, End, lenient
+from .messages import UNPIN, flat, view_at
+from .opening import LARGEST, RECEIVES, SENDS
 from .pickling import dumps, loads
 
 if TYPE_CHECKING:
     from .._core.types import Buffer, Integer
 
 
-class Stream(End):
+class Stream(End, Lender):
     """One end of a channel that has two sides. Where multiprocessing has an error, it is that."""
 
-    __slots__ = ("_reserving",)
+    __slots__ = ()
 
-    def _start(self, channel: Channel) -> None:
-        super()._start(channel)
-        self._reserving: dict[int, Reservation] = {}  # by thread
+    _unpin = UNPIN
 
     def _closed_error(self) -> Exception:
         return OSError("handle is closed")
@@ -100,34 +99,24 @@ class Stream(End):
         It is sent when the block ends without an exception. An array made from the view keeps
         the memory for as long as it lives, so it never shows or alters another message.
         """
-        if type(nbytes) is not int or nbytes < 0:
-            nbytes = count_of(nbytes, "nbytes")
-        return Reservation(self, nbytes, timeout)
-
-    def _reserve(self, size: int, timeout: float | None = None) -> tuple[memoryview, int]:
-        """Memory to fill, and the address of its pyfence_channel_view if it has one."""
-        self._ready(SENDS)
-        if size > LARGEST:
+        if (size := count_of(nbytes, "nbytes")) > LARGEST:
             raise self._problem(lib.PYFENCE_TOO_LARGE, SENDS)
-        if not REFCOUNTED:  # the collector would release a view too late
-            return memoryview(bytearray(size)), 0
-        view, wait_for = new_view(), self._waiter(SENDS, timeout, size)
-        self._check(wait_for(lib._pyfence_channel_reserve_step, view, size), SENDS, timeout)
-        return memory_of(view), int(ffi.cast("uintptr_t", view))
+        return self._block(size, timeout)
 
-    def _publish(self, address: int, size: int, timeout: float | None = None) -> None:
-        """Send `size` bytes of a reservation."""
-        view, wait_for = ffi.cast("pyfence_channel_view *", address), self._waiter(SENDS, timeout, size)
-        self._check(wait_for(_publish_step, view, size), SENDS, timeout)
+    def _reserve(self, pin: int, size: int, timeout: float | None) -> None:
+        self._ready(SENDS)
+        if self._reserving():  # trim() could not tell the blocks of two tasks apart
+            raise RuntimeError("this thread has a reserve() open; leave its block first")
+        wait_for = self._waiter(SENDS, timeout, size)
+        step = partial(self._call, lib._pyfence_channel_reserve_step, view_at(pin), size)
+        self._check(wait_for(step), SENDS, timeout)
 
-    def trim(self, nbytes: Integer) -> None:
-        """Inside a reserve() block: send only the first `nbytes`."""
-        size, reservation = count_of(nbytes, "nbytes"), self._reserving.get(get_ident())
-        if reservation is None:
-            raise RuntimeError("there is nothing to trim; call trim() inside a reserve() block")
-        if size > reservation.most:
-            raise ValueError(f"cannot trim to {size} bytes: only {reservation.most} are reserved")
-        reservation.size = size
+    def _finish(self, pin: int, size: int | None, viewed: bool, timeout: float | None) -> None:
+        def step(wait: Any) -> Any:
+            return self._counted(lib._pyfence_channel_publish_step, (view_at(pin), size, wait))
+
+        if size is not None:
+            self._check(self._waiter(SENDS, timeout, size)(step), SENDS, timeout)
 
     def recv(self, timeout: float | None = None) -> Any:
         """Return the next object, waiting up to `timeout` seconds for one.
@@ -204,7 +193,14 @@ class Stream(End):
         The block consumes the message, however it ends. A large one is not copied, and an array
         made from the view keeps it for as long as the array lives.
         """
-        return Loan(self, timeout)
+        return self._block(None, timeout)
+
+    def _borrow(self, pin: int, timeout: float | None) -> None:
+        self._ready(RECEIVES)
+        wait_for = self._waiter(RECEIVES, timeout)
+        while (status := self._call(lib._pyfence_channel_try_borrow, view_at(pin))) in (TIMEOUT, *GONE):
+            self._check(wait_for(self._poll_step), RECEIVES, timeout)
+        self._check(status, RECEIVES)
 
     def poll(self, timeout: float | None = 0.0) -> bool:
         """Whether receiving would return or raise at once. Waits up to `timeout` seconds."""
@@ -244,17 +240,14 @@ class Stream(End):
         return loads(taken.pop())
 
     def __getstate__(self) -> Any:
-        return self._call(opening.export)
+        info = self._info
+        return self._file.export(self._counted), info.role, self._uses, *map(borrow, info.doorbell)
 
     def __setstate__(self, state: Any) -> None:
         self._start(opening.imported(*state))
         self._check(self._call(lib._pyfence_channel_prepare), self._uses)
 
 
-def _publish_step(channel: Any, *arguments: Any) -> int:
-    return int(lib._pyfence_channel_publish_step(*arguments))
-
-
 def accelerate_stream(cls: type[Stream]) -> None:
-    accelerate(cls, "channel send", "send send_bytes _send_pieces _offer _reserve _publish")
-    accelerate(cls, "channel receive", "recv recv_bytes recv_bytes_into poll _poll _take _gather")
+    accelerate(cls, "channel send", "send send_bytes _send_pieces _offer reserve")
+    accelerate(cls, "channel receive", "recv recv_bytes recv_bytes_into borrow poll _poll _take _gather")

@@ -57,7 +57,7 @@ class Watch:
             since = self._wait.since
             status = self._call(lib._pyfence_channel_watch_room, self._size, since, number)
         self._check(status)
-        watched = Watched(self._call(lambda _: os.dup(number[0])))
+        watched = Watched(os.dup(number[0]))
         _watched.add(watched)
         return watched
 

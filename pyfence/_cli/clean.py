@@ -5,23 +5,19 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from .._core.errors import LayoutError
+from .._core.backend import lib
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    from .. import _segment_names as names
-    from .._segment_file import read_header
-    from .._segment_system import require_support
+    from .._shm import names
+    from .._shm.file import inspect
 
-    require_support()
     removed = []
     for path in names.paths():
         with suppress(FileNotFoundError):
-            file, name = names.open_file(path), None
-            with suppress(LayoutError):
-                name = read_header(file).name
-            memory = os.fstat(file.fileno()).st_blocks * 512
-            if names.reclaim(path):
+            name = getattr(inspect(path)[0], "name", None)
+            memory = os.stat(path).st_blocks * 512
+            if lib._pyfence_names_reclaim(os.fsencode(path)):
                 removed.append({"name": name, "memory": memory})
     return {"removed": removed}
 

@@ -1,53 +1,64 @@
 """List this user's segments and channels, the processes that hold them, and how full they are."""
 
 import argparse
+import glob
 import os
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
-from .._core.backend import lib
 from .._core.errors import LayoutError
+
+_MEMFD = "/memfd:pyfence-"
+
+
+def _open_files() -> Iterator[tuple[int, str, str]]:
+    """Each descriptor that Linux lets us see: its process, its path and what it links to."""
+    for path in glob.iglob("/proc/[0-9]*/fd/*"):
+        with suppress(OSError):
+            yield int(path.split("/")[2]), path, os.readlink(path)
+
+
+def _backlog(file: Any, path: str) -> dict[str, Any]:
+    from .._channels import opening
+
+    if (channel := opening.inspect(file)) is None:
+        old: dict[str, Any] = import_module("pyfence._channels.version1").backlog(path)
+        return old
+    settings = opening.describe(channel.pointer)[0].settings
+    messages, unread, _ = opening.backlog(lambda f, *rest: f(channel.pointer, *rest))
+    room = settings.capacity if file.kind == "Queue" else settings.ring
+    limit = {"messages": settings.maxsize or None, "bytes": room or None}
+    return {"messages": messages, "unread": unread, "limit": limit}
 
 
 def _describe(path: str) -> dict[str, Any]:
-    from .. import _segment_names as names
-    from .._channels.core import backlog, open_channel
-    from .._segment_file import File, read_header
+    from .._shm.file import inspect
 
-    memory = names.open_file(path, os.O_NOCTTY)
     entry: dict[str, Any] = dict.fromkeys(("name", "kind", "messages", "unread", "limit"))
-    entry["memory"] = os.fstat(memory.fileno()).st_blocks * 512
-    entry["alive"] = path.startswith("/proc/") or names.is_held(memory)
-    with suppress(LayoutError):  # half made, or of another version
-        header = read_header(memory)
-        entry["name"], entry["kind"] = header.name, header.kind
-        if header.kind != "Segment":
-            file = File(header, memory, None, None)
-            channel = open_channel(file)
-            settings = lib._pyfence_channel_settings_of(channel)
-            entry["messages"], entry["unread"], _ = backlog(channel, header.kind)
-            entry["limit"] = {
-                "messages": settings.maxsize or None,
-                "bytes": (settings.capacity if header.kind == "Queue" else settings.ring) or None,
-            }
+    entry["memory"] = os.stat(path).st_blocks * 512
+    file, entry["alive"] = inspect(path)
+    if file:  # or it is half made, or of another version
+        entry["name"], entry["kind"] = file.name, file.kind
+        if file.kind != "Segment":
+            with suppress(LayoutError):
+                entry |= _backlog(file, path)
     return entry
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    from .. import _segment_names as names
-    from .. import _segment_system as system
-    from .._segment_file import MEMFD
+    from .._shm import names
 
-    system.require_support()
     places: dict[tuple[int, int], str] = {}
     holders: defaultdict[tuple[int, int], set[int]] = defaultdict(set)
     named = [(0, path, path) for path in names.paths()]
-    for pid, path, target in [*named, *system.open_files()]:
-        if target.startswith(MEMFD) or f"/pyfence-{os.geteuid()}/" in target:
+    for pid, path, target in [*named, *_open_files()]:
+        if target.startswith(_MEMFD) or f"/pyfence-{os.geteuid()}/" in target:
             with suppress(OSError):
                 found = os.stat(path)
-                if found.st_uid == os.geteuid() and (not pid or target.startswith(MEMFD)):
+                if found.st_uid == os.geteuid() and (not pid or target.startswith(_MEMFD)):
                     places.setdefault((found.st_dev, found.st_ino), path)
                 holders[found.st_dev, found.st_ino] |= {pid} - {0}
     segments = []

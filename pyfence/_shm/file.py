@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from multiprocessing.context import get_spawning_popen
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._core.backend import ffi, lib
 from .._core.errors import LayoutError
@@ -15,46 +15,57 @@ from .._core.timeout import Deadline
 from . import names
 from .descriptors import Descriptor, borrow, duplicates
 from .errors import check, error_for
-from .pointers import Owner
+from .pointers import OwnedPointer
 
 KINDS = ("Segment", "Connection", "Queue", "Broadcast")  # in the order of PYFENCE_KIND_*
 
 
-def describe(segment: Any) -> Any:
-    """The pyfence_segment_info of a pyfence_segment."""
+def _call(function: Callable[..., int], arguments: tuple[Any, ...]) -> int:
+    return function(*arguments)
+
+
+class Description(NamedTuple):
+    """What stays the same about a pyfence_segment."""
+
+    segment: Any
+    name: str
+    kind: str
+    identity: tuple[int, int]
+    path: bytes | None
+    file: int
+
+    def export(self, call: Callable[..., int] = _call) -> tuple[Any, ...]:
+        """The arguments of imported(), which keep the memory, the name and a role on the way.
+
+        `call` makes a C call, if the segment is still open.
+        """
+        keeper = ffi.new("int *")
+        check(call(lib._pyfence_segment_export, (self.segment, keeper)), self.kind)
+        return borrow(self.file), borrow(keeper[0]), self.path
+
+    def passed(self, call: Callable[..., int] = _call) -> tuple[bool, tuple[Any, ...]]:
+        """The argument of received(). Only a Process argument takes descriptors along."""
+        if get_spawning_popen() is None:
+            return False, (self.name, self.kind, self.identity)
+        return True, self.export(call)
+
+
+def describe(segment: Any) -> Description:
     info = ffi.new("pyfence_segment_info *")
     lib._pyfence_segment_describe(segment, info)
-    return info
+    name, path = names.decode(info.name), ffi.string(info.path) if info.path else None
+    return Description(segment, name, KINDS[info.kind], (info.device, info.inode), path, info.file)
 
 
-def export(segment: Any) -> tuple[Any, ...]:
-    """The arguments of imported(), which keep the memory, the name and a role on the way."""
-    info, keeper = describe(segment), ffi.new("int *")
-    check(lib._pyfence_segment_export(segment, keeper), KINDS[info.kind])
-    return borrow(info.file), borrow(keeper[0]), ffi.string(info.path) if info.path else None
-
-
-def reference(segment: Any) -> tuple[str, str, tuple[int, int]]:
-    """The arguments of find_again(), which keep nothing alive."""
-    info = describe(segment)
-    return names.decode(info.name), KINDS[info.kind], (info.device, info.inode)
-
-
-def passed(segment: Any) -> tuple[bool, tuple[Any, ...]]:
-    """The argument of received(). Only a Process argument takes descriptors along."""
-    if get_spawning_popen() is None:
-        return False, reference(segment)
-    return True, export(segment)
-
-
-class File(Owner):
+class File(OwnedPointer):
     """A pyfence_segment, which may be of any kind."""
 
-    __slots__ = ("__weakref__", "kind", "name")
+    __slots__ = ("__weakref__", "description", "kind", "name")
 
     def __init__(self, pointer: Any) -> None:
         super().__init__(pointer, lib.pyfence_segment_close)
-        self.name, self.kind, _ = reference(pointer)
+        self.description = describe(pointer)
+        self.name, self.kind = self.description.name, self.description.kind
 
     def close(self) -> None:
         """Only for a File that nothing else refers to."""
@@ -64,7 +75,7 @@ class File(Owner):
         return open_with(lib._pyfence_segment_copy, self.pointer, kind=self.kind)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return received, (passed(self.pointer),)
+        return received, (self.description.passed(),)
 
 
 def open_with(
@@ -79,10 +90,12 @@ def imported(file: Descriptor, keeper: Descriptor | None, path: bytes | None) ->
     return open_with(lib._pyfence_segment_import, *duplicates(file, keeper), path or ffi.NULL)
 
 
-def inspect(path: str) -> tuple[File, bool]:
-    """A file whose name this does not hold, and whether anybody does."""
+def inspect(path: str) -> tuple[File | None, bool]:
+    """A file whose name this does not hold, if its header can be read, and whether anybody does."""
     held = ffi.new("bool *")
-    return open_with(lib._pyfence_segment_inspect, os.fsencode(path), held), held[0]
+    with suppress(LayoutError):
+        return open_with(lib._pyfence_segment_inspect, os.fsencode(path), held), held[0]
+    return None, held[0]
 
 
 def candidates(name: str, kind: str, deadline: Deadline) -> Iterator[File]:
@@ -103,7 +116,7 @@ def candidates(name: str, kind: str, deadline: Deadline) -> Iterator[File]:
 def find_again(name: str, kind: str, identity: tuple[int, int]) -> File:
     with suppress(FileNotFoundError):
         file = next(candidates(name, kind, Deadline(0)))
-        if reference(file.pointer)[2] == identity:
+        if file.description.identity == identity:
             return file
         file.close()
     raise FileNotFoundError(

@@ -1,5 +1,5 @@
 /* The hot calls that receive from a Connection, a Broadcast or a Queue. */
-#include "channel_view.h"
+#include "channel_steps.h"
 #include "pickles.h"
 
 enum {
@@ -11,6 +11,7 @@ enum {
     GET_BYTES,
     TAKE,
     GATHER,
+    BORROW,
     POLL,
     POLL_PRIVATELY
 };
@@ -57,6 +58,7 @@ PYFENCE_HOT int receive(Call *call, void *buffer, uint64_t room, uint64_t *size,
 typedef struct {
     uint64_t size;
     PyObject *large;
+    pyfence_channel_view view;
     unsigned char small[SMALL_PICKLE];
 } Arrival;
 
@@ -83,23 +85,35 @@ static int receive_as_bytes(Call *call, Arrival *it)
     return status;
 }
 
+/* Takes the view over, even if it fails. */
+static PyObject *memory_of(pyfence_channel_view *view)
+{
+    Owner *owner = new_owner(release_view);
+    PyObject *memory;
+
+    if (!owner) {
+        pyfence_channel_release(view);
+        return NULL;
+    }
+    memcpy(&owner->pin, view, sizeof *view);
+    memory = owner_view(owner, true);
+    Py_DECREF((PyObject *)owner);
+    return memory;
+}
+
 PYFENCE_HOT int receive_any(Call *call, Arrival *it, bool in_place)
 {
-    pyfence_channel_view view;
     int status;
 
     it->large = NULL;
-    view.data = NULL;
+    it->view.data = NULL;
     while ((status = receive(call, it->small, sizeof it->small, &it->size,
-                             in_place ? &view : NULL)) == PYFENCE_TOO_SMALL) {
+                             in_place ? &it->view : NULL)) == PYFENCE_TOO_SMALL) {
         status = receive_as_bytes(call, it);
         if (status != PYFENCE_TOO_SMALL && status != PYFENCE_TIMEOUT)
-            return status;
+            break;
     }
-    if (status != PYFENCE_OK || !view.data)
-        return status;
-    it->size = view.size;
-    return (it->large = memory_of(&view, NULL)) ? PYFENCE_OK : RAISED;
+    return status;
 }
 
 typedef enum { AS_OBJECT, AS_BYTES, IN_PLACE } Form;
@@ -114,6 +128,11 @@ PYFENCE_HOT int take(Call *call, PyObject *self, PyObject *timeout, Form form, P
         return DECLINE;
     if ((status = end(call, receive_any(call, &it, form != AS_BYTES))) != PYFENCE_OK)
         return status;
+    if (!it.large && it.view.data) {
+        it.size = it.view.size;
+        if (!(it.large = memory_of(&it.view)))
+            return RAISED;
+    }
     if (form != AS_OBJECT) {
         *result =
             it.large ? it.large : PyBytes_FromStringAndSize((char *)it.small, (Py_ssize_t)it.size);
@@ -213,6 +232,31 @@ static PyObject *gather(PARAMETERS)
     return fail(&call, status, &channel_receive_calls[GATHER], ARGUMENTS);
 }
 
+static int take_view(Handle *handle, void *pin, bool reserving, uint64_t size, int64_t patience)
+{
+    Call call;
+    int status;
+
+    (void)reserving, (void)size;
+    if (!begin(&call, (PyObject *)handle, PYFENCE_RECEIVES, NULL))
+        return DECLINE;
+    call.wait.timeout_ns = patience;
+    while ((status = pyfence_channel_try_borrow(handle->state, pin)) == PYFENCE_TIMEOUT &&
+           (status = await_message(&call)) == PYFENCE_OK) {
+    }
+    return end(&call, status);
+}
+
+static PyObject *borrow(PARAMETERS)
+{
+    static const Lender lender = {release_view, take_view, NULL, false};
+    PyObject *timeout;
+
+    if (next_timeout(args, nargs, kwnames, 0, &timeout) && patience_of(timeout) >= 0)
+        return new_block(&lender, self, BORROWING, timeout);
+    return decline(&channel_receive_calls[BORROW], ARGUMENTS);
+}
+
 PYFENCE_HOT PyObject *poll_as(int index, PARAMETERS)
 {
     int status = DECLINE;
@@ -245,8 +289,7 @@ static PyObject *introduce(PARAMETERS)
         return PyErr_Format(PyExc_TypeError, "pass the select module and two ways to unpickle");
     select_module = Py_NewRef(args[0]);
     unpickle_with(args[1], args[2]);
-    if (!(select_name = PyUnicode_InternFromString("select")) || !(no_time = PyLong_FromLong(0)) ||
-        !set_up_channel_views())
+    if (!(select_name = PyUnicode_InternFromString("select")) || !(no_time = PyLong_FromLong(0)))
         return NULL;
     Py_RETURN_NONE;
 }
@@ -260,6 +303,7 @@ Hot channel_receive_calls[] = {
     HOT("get_bytes", get_bytes),
     HOT("_take", take_),
     HOT("_gather", gather),
+    HOT("borrow", borrow),
     HOT("poll", poll_),
     HOT("_poll", poll_privately),
     HOT("_introduce", introduce),

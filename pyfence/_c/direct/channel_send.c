@@ -1,8 +1,8 @@
 /* The hot calls that send on a Connection, a Broadcast or a Queue. */
-#include "channel_view.h"
+#include "channel_steps.h"
 #include "pickles.h"
 
-enum { SEND, SEND_BYTES, SEND_PIECES, PUT, PUT_NOWAIT, PUT_BYTES, OFFER, RESERVE, PUBLISH };
+enum { SEND, SEND_BYTES, SEND_PIECES, PUT, PUT_NOWAIT, PUT_BYTES, OFFER, RESERVE };
 
 enum { MOST_PIECES = 8 };
 
@@ -151,47 +151,45 @@ static int reserve_step(pyfence_channel *channel, void *arguments, pyfence_chann
     return pyfence_channel_reserve_step(channel, it->view, it->size, wait);
 }
 
-static int publish_step(pyfence_channel *channel, void *arguments, pyfence_channel_wait *wait)
+/* Whether the thread has a reservation open already is for the twin to say. */
+static int take_room(Handle *handle, void *pin, bool reserving, uint64_t size, int64_t patience)
 {
-    const Reservation *it = arguments;
+    Reservation it = {pin, size};
+    Call call;
 
-    (void)channel;
-    return pyfence_channel_publish_step(it->view, it->size, wait);
+    (void)reserving;
+    if (handle->reservations || !begin(&call, (PyObject *)handle, PYFENCE_SENDS, NULL))
+        return DECLINE;
+    call.wait.timeout_ns = patience;
+    return end(&call, make_steps(&call, reserve_step, &it));
+}
+
+static int publish(Handle *handle, void *pin, uint64_t size, bool viewed)
+{
+    Call call;
+    int status;
+
+    (void)viewed;
+    if (size == UNSENT)
+        return PYFENCE_OK;
+    if (!begin(&call, (PyObject *)handle, PYFENCE_SENDS, no_time))
+        return DECLINE;
+    status = pyfence_channel_publish_step(pin, size, &call.wait);
+    if (status == PYFENCE_AGAIN)
+        pyfence_channel_abandon(handle->state, PYFENCE_SENDS, &call.wait);
+    return end(&call, status);
 }
 
 static PyObject *reserve(PARAMETERS)
 {
-    pyfence_channel_view view = {0}, *moved;
-    Reservation it = {&view, 0};
-    PyObject *timeout, *memory;
-    int status = DECLINE;
-    Call call;
-
-    if (next_timeout(args, nargs, kwnames, 1, &timeout) && unsigned_of(args[0], &it.size) &&
-        begin(&call, self, PYFENCE_SENDS, timeout))
-        status = end(&call, make_steps(&call, reserve_step, &it));
-    if (status != PYFENCE_OK)
-        return fail(&call, status, &channel_send_calls[RESERVE], ARGUMENTS);
-    memory = memory_of(&view, &moved);
-    return memory ? Py_BuildValue("NN", memory, PyLong_FromVoidPtr(moved)) : NULL;
-}
-
-static PyObject *publish(PARAMETERS)
-{
-    int status = DECLINE;
+    static const Lender lender = {release_view, take_room, publish, false};
     PyObject *timeout;
-    uint64_t address;
-    Reservation it;
-    Call call;
+    uint64_t size;
 
-    if (next_timeout(args, nargs, kwnames, 2, &timeout) && unsigned_of(args[0], &address) &&
-        unsigned_of(args[1], &it.size) && begin(&call, self, PYFENCE_SENDS, timeout)) {
-        it.view = (pyfence_channel_view *)(uintptr_t)address;
-        status = end(&call, make_steps(&call, publish_step, &it));
-    }
-    if (status == PYFENCE_OK)
-        Py_RETURN_NONE;
-    return fail(&call, status, &channel_send_calls[PUBLISH], ARGUMENTS);
+    if (next_timeout(args, nargs, kwnames, 1, &timeout) && patience_of(timeout) >= 0 &&
+        unsigned_of(args[0], &size) && size >> PYFENCE_CHANNEL_SIZE_BITS == 0)
+        return new_block(&lender, self, size, timeout);
+    return decline(&channel_send_calls[RESERVE], ARGUMENTS);
 }
 
 Hot channel_send_calls[] = {
@@ -202,7 +200,6 @@ Hot channel_send_calls[] = {
     HOT("put_nowait", put_nowait),
     HOT("put_bytes", put_bytes),
     HOT("_offer", offer),
-    HOT("_reserve", reserve),
-    HOT("_publish", publish),
+    HOT("reserve", reserve),
     HOT(NULL, NULL),
 };

@@ -74,3 +74,10 @@ PyObject *fail(const Call *call, int status, const Hot *hot, PARAMETERS)
     return PyObject_CallMethod(self, "_fail", "iiOi", status, (int)call->use,
                                call->timeout ? call->timeout : Py_None, call->error);
 }
+
+_Static_assert(sizeof(pyfence_channel_view) <= sizeof(Pin), "a view must fit in a pin");
+
+void release_view(void *pin)
+{
+    pyfence_channel_release(pin);
+}

@@ -6,7 +6,7 @@
 #ifndef PYFENCE_CHANNEL_STEPS_H
 #define PYFENCE_CHANNEL_STEPS_H
 
-#include "direct.h"
+#include "views.h"
 
 #include "channel/channel_calls.h"
 
@@ -86,5 +86,8 @@ int make_steps(Call *call, Step *step, void *arguments);
 
 /* What a fast path returns, after end(), for any status but PYFENCE_OK. */
 PyObject *fail(const Call *call, int status, const Hot *hot, PARAMETERS);
+
+/* Ends the pin of an Owner, which is a pyfence_channel_view. */
+void release_view(void *pin);
 
 #endif

@@ -13,7 +13,7 @@ static const struct {
     Hot *calls;
 } groups[] = {
     {"fence", fence_calls}, {"atomic", atomic_calls},     {"array", array_calls},
-    {"fifo", fifo_calls},   {"mbarrier", mbarrier_calls}, {"signal", signal_calls},
+    {"fifo", fifo_calls},   {"mbarrier", mbarrier_calls}, {"signal", signal_calls}, {"channel send", channel_send_calls}, {"channel receive", channel_receive_calls},
 };
 
 static Hot *find(const char *group, const char *name)
@@ -159,7 +159,6 @@ static int execute(PyObject *module)
 
     if (!claim_process() || !PyInit__cffi() || !intern_names())
         return -1;
-    memset(known.loads, 0, sizeof known.loads); /* from before a Py_Finalize() */
     known.view_obj = getter_of(&PyMemoryView_Type, "obj");
     base = make_handle_type();
     package = base ? PyType_FromSpecWithBases(&package_spec, (PyObject *)&PyModule_Type) : NULL;

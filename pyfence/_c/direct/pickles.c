@@ -26,15 +26,27 @@ enum {
     EMPTY_LIST = ']',
     APPENDS = 'e',
     EMPTY_DICT = '}',
-    SETITEMS = 'u'
+    SETITEMS = 'u',
+    BINPUT = 'q',
+    BINGET = 'h'
 };
 
-enum { DEEPEST = 16, MOST_MUTABLE = 32, LONGEST_STACK = 256, LONGEST_OPERATION = 10 };
+enum { DEEPEST = 16, LONGEST_STACK = 256, LONGEST_OPERATION = 10 };
+enum { MOST_WRITTEN = 255, SLOTS = 512, MOST_REPEATED = 64 };
+
+/* An object that stands twice must arrive as one. The pickle module puts each into its memo as it
+ * goes. Repeats are rare, so here that operation is inserted when one turns up. */
+typedef struct {
+    PyObject *object;
+    unsigned char *end; /* of its operations */
+    int memo;           /* its index there, or -1 */
+} written;
 
 typedef struct {
     unsigned char *at, *end; /* one more operation always fits at `end` */
-    int depth, mutables;
-    PyObject *seen[MOST_MUTABLE];
+    int depth, count, repeated;
+    uint8_t slots[SLOTS]; /* a hash table of positions in `list`, plus 1. Set up by the first use */
+    written list[MOST_WRITTEN];
 } writer;
 
 PYFENCE_HOT bool emit(writer *w, int opcode, uint64_t argument, int length)
@@ -124,65 +136,112 @@ static bool write_items(writer *w, PyObject *object, bool list)
     return emit(w, list ? APPENDS : SETITEMS, 0, 0);
 }
 
-/* One that appears twice must arrive as one, which takes the pickle module's memo. */
 static bool write_mutable(writer *w, PyObject *object, bool list)
 {
-    bool written;
+    bool done;
 
-    for (int i = 0; i < w->mutables; i++)
-        if (w->seen[i] == object)
-            return false;
-    if (w->mutables == MOST_MUTABLE ||
-        (list ? PyList_Size(object) : PyDict_Size(object)) > LONGEST_STACK)
+    if ((list ? PyList_Size(object) : PyDict_Size(object)) > LONGEST_STACK)
         return false;
-    w->seen[w->mutables++] = object;
 #ifdef Py_GIL_DISABLED /* another thread may change it meanwhile */
     object = list ? PyList_GetSlice(object, 0, PY_SSIZE_T_MAX) : PyDict_Copy(object);
     if (!object)
         PyErr_Clear();
-    written = object && write_items(w, object, list);
+    done = object && write_items(w, object, list);
     Py_XDECREF(object);
 #else
-    written = write_items(w, object, list);
+    done = write_items(w, object, list);
 #endif
-    return written;
+    return done;
+}
+
+/* One that contains itself ends at DEEPEST. */
+static bool write_anew(writer *w, PyObject *object)
+{
+    PyTypeObject *type = Py_TYPE(object);
+    bool done;
+
+    if (type == &PyUnicode_Type)
+        return write_str(w, object);
+    if (type == &PyBytes_Type)
+        return write_text(w, SHORT_BINBYTES, BINBYTES, PyBytes_AsString(object), Py_SIZE(object));
+    if (++w->depth > DEEPEST)
+        return false;
+    if (type == &PyTuple_Type)
+        done = write_tuple(w, object);
+    else
+        done = (type == &PyList_Type || type == &PyDict_Type) &&
+                  write_mutable(w, object, type == &PyList_Type);
+    w->depth--;
+    return done;
+}
+
+static bool write_again(writer *w, written *first)
+{
+    if (first->memo < 0) {
+        if (w->at > w->end || w->repeated == MOST_REPEATED)
+            return false;
+        memmove(first->end + 2, first->end, (size_t)(w->at - first->end));
+        first->end[0] = BINPUT;
+        first->end[1] = (unsigned char)(first->memo = w->repeated++);
+        w->at += 2;
+        for (written *later = first + 1; later < w->list + w->count; later++)
+            later->end += 2;
+    }
+    return emit(w, BINGET, (uint64_t)first->memo, 1);
+}
+
+/* The slot that has the object, or else the empty one where it belongs. */
+PYFENCE_HOT uint8_t *slot_of(writer *w, PyObject *object)
+{
+    uint32_t i = (uint32_t)((uintptr_t)object >> 4) * UINT32_C(2654435769) >> 23;
+
+    while (w->slots[i] && w->list[w->slots[i] - 1].object != object)
+        i = (i + 1) % SLOTS;
+    return &w->slots[i];
+}
+
+static bool write_once(writer *w, PyObject *object)
+{
+    int position = w->count ? *slot_of(w, object) : 0;
+
+    if (position)
+        return write_again(w, &w->list[position - 1]);
+    if (!write_anew(w, object) || w->count == MOST_WRITTEN)
+        return false;
+    if (!w->count)
+        memset(w->slots, 0, sizeof w->slots);
+    /* The reference keeps its address from being reused, whatever other threads do. */
+    w->list[w->count++] = (written){Py_NewRef(object), w->at, -1};
+    *slot_of(w, object) = (uint8_t)w->count;
+    return true;
 }
 
 static bool write_object(writer *w, PyObject *object)
 {
     PyTypeObject *type = Py_TYPE(object);
-    bool written;
 
     if (type == &PyLong_Type)
         return write_int(w, object);
-    if (type == &PyUnicode_Type)
-        return write_str(w, object);
-    if (type == &PyBytes_Type)
-        return write_text(w, SHORT_BINBYTES, BINBYTES, PyBytes_AsString(object), Py_SIZE(object));
     if (type == &PyFloat_Type)
         return emit(w, BINFLOAT, reversed(pyfence_f64_bits_(PyFloat_AsDouble(object))), 8);
     if (object == Py_None || type == &PyBool_Type)
         return emit(w, object == Py_None ? NONE : object == Py_True ? NEWTRUE : NEWFALSE, 0, 0);
-    if (++w->depth > DEEPEST)
-        return false;
-    if (type == &PyTuple_Type)
-        written = write_tuple(w, object);
-    else
-        written = (type == &PyList_Type || type == &PyDict_Type) &&
-                  write_mutable(w, object, type == &PyList_Type);
-    w->depth--;
-    return written;
+    return w->depth ? write_once(w, object) : write_anew(w, object);
 }
 
 size_t pickle_small(PyObject *object, unsigned char buffer[SMALL_PICKLE])
 {
     writer w;
+    bool done;
 
     w.at = buffer;
     w.end = buffer + SMALL_PICKLE - LONGEST_OPERATION;
-    w.depth = w.mutables = 0;
+    w.depth = w.count = w.repeated = 0;
     emit(&w, PROTO, 5, 1);
-    return write_object(&w, object) && emit(&w, STOP, 0, 0) ? (size_t)(w.at - buffer) : 0;
+    done = write_object(&w, object) && emit(&w, STOP, 0, 0);
+    while (w.count > 0)
+        Py_DECREF(w.list[--w.count].object);
+    return done ? (size_t)(w.at - buffer) : 0;
 }
 
 typedef struct {
@@ -190,6 +249,8 @@ typedef struct {
     int height, depth;
     int marks[DEEPEST + 1]; /* heights; nothing is taken from below the last */
     PyObject *stack[LONGEST_STACK];
+    uint64_t remembered; /* a bit for each item of `memo` that is set */
+    PyObject *memo[MOST_REPEATED];
 } reader;
 
 PYFENCE_HOT bool read_number(reader *r, int length, uint64_t *number)
@@ -245,6 +306,20 @@ static PyObject *read_items(reader *r, bool list)
     return r->stack[--r->height];
 }
 
+/* Pops the top, and puts it into the memo as well. */
+static PyObject *remember(reader *r, uint64_t index)
+{
+    if (index >= MOST_REPEATED || r->remembered >> index & 1 || r->height == r->marks[r->depth])
+        return NULL;
+    r->remembered |= UINT64_C(1) << index;
+    return r->memo[index] = Py_NewRef(r->stack[--r->height]);
+}
+
+static PyObject *recall(const reader *r, uint64_t index)
+{
+    return index < MOST_REPEATED && r->remembered >> index & 1 ? Py_NewRef(r->memo[index]) : NULL;
+}
+
 /* What an operation pushes, or NULL. */
 PYFENCE_HOT PyObject *read_operation(reader *r, int opcode)
 {
@@ -287,6 +362,10 @@ PYFENCE_HOT PyObject *read_operation(reader *r, int opcode)
     case APPENDS:
     case SETITEMS:
         return read_items(r, opcode == APPENDS);
+    case BINPUT:
+        return read_number(r, 1, &n) ? remember(r, n) : NULL;
+    case BINGET:
+        return read_number(r, 1, &n) ? recall(r, n) : NULL;
     default:
         return NULL;
     }
@@ -303,6 +382,7 @@ static PyObject *unpickle_small(const unsigned char *data, size_t size)
     r.at = data + 2;
     r.end = data + size - 1;
     r.height = r.depth = r.marks[0] = 0;
+    r.remembered = 0;
     while (r.at < r.end && r.height < LONGEST_STACK) {
         int opcode = *r.at++;
         PyObject *object;
@@ -317,6 +397,9 @@ static PyObject *unpickle_small(const unsigned char *data, size_t size)
             break;
         }
     }
+    for (int i = 0; r.remembered; i++, r.remembered >>= 1)
+        if (r.remembered & 1)
+            Py_DECREF(r.memo[i]);
     if (r.at == r.end && r.height == 1 && r.depth == 0)
         return r.stack[0];
     while (r.height > 0)
@@ -324,22 +407,17 @@ static PyObject *unpickle_small(const unsigned char *data, size_t size)
     return NULL;
 }
 
+static PyObject *loads[2];
+
+void unpickle_with(PyObject *usual, PyObject *large)
+{
+    loads[0] = Py_NewRef(usual);
+    loads[1] = Py_NewRef(large);
+}
+
 PyObject *unpickle_bytes(PyObject *bytes, uint64_t size)
 {
-    bool large = size >= PYFENCE_WORTH_HUGE_PAGES;
-    uint64_t *kept = &known.loads[large];
-    PyObject *loads = (PyObject *)(uintptr_t)pyfence_atomic_u64_load(kept, PYFENCE_ACQUIRE);
-
-    if (!loads) {
-        PyObject *module = PyImport_ImportModule(large ? "pyfence._channels.pickling" : "pickle");
-
-        loads = module ? PyObject_GetAttrString(module, "loads") : NULL;
-        Py_XDECREF(module);
-        if (!loads)
-            return NULL;
-        pyfence_atomic_u64_store(kept, (uintptr_t)loads, PYFENCE_RELEASE);
-    }
-    return PyObject_CallFunctionObjArgs(loads, bytes, NULL);
+    return PyObject_CallFunctionObjArgs(loads[size >= PYFENCE_WORTH_HUGE_PAGES], bytes, NULL);
 }
 
 PyObject *unpickle(const unsigned char *data, size_t size)

@@ -13,6 +13,9 @@ enum { SMALL_PICKLE = 4096 };
 /* Returns the length, or 0 if the object is not that simple. Sets no exception. */
 size_t pickle_small(PyObject *object, unsigned char buffer[SMALL_PICKLE]);
 
+/* Names the functions that unpickle the rest: most messages, and those worth huge pages. */
+void unpickle_with(PyObject *usual, PyObject *large);
+
 /* What pickle.loads() gives for these bytes, which no other process can change. */
 PyObject *unpickle(const unsigned char *data, size_t size);
 PyObject *unpickle_bytes(PyObject *bytes, uint64_t size); /* or a memoryview */
