@@ -185,7 +185,9 @@ class End(Handle):
         return status
 
     def _watching(self, use: int, size: int = 0, wait: Any = None) -> Watch:
-        return Watch(self._call, partial(self._check, use=use), size, wait if use == SENDS else None)
+        return Watch(
+            self._call, partial(self._check, use=use), size, wait if use == SENDS else None
+        )
 
     def _my_turns(self, use: int) -> Turns:
         from .event_loop import Turns
@@ -222,9 +224,7 @@ class End(Handle):
                     raise
             wait = _new_wait(0)
             with Spans(pieces) as spans, self._watching(SENDS, spans.nbytes, wait) as watch:
-                while (
-                    status := self._steps(SENDS, wait, self._send_step(spans))
-                ) == TIMEOUT:
+                while (status := self._steps(SENDS, wait, self._send_step(spans))) == TIMEOUT:
                     await turns.readable(watch())
             self._check(status, SENDS)
 
@@ -281,7 +281,11 @@ class End(Handle):
         return status != TIMEOUT
 
     def _try_take(self) -> memoryview | bytes | None:
-        buffer, size, owner = _uncleared("char[]", _MOST_INLINE), ffi.new("uint64_t *"), Owner(UNPIN)
+        buffer, size, owner = (
+            _uncleared("char[]", _MOST_INLINE),
+            ffi.new("uint64_t *"),
+            Owner(UNPIN),
+        )
         view = view_at(owner.address)
         status = self._call(lib._pyfence_channel_try_recv, buffer, _MOST_INLINE, size, view)
         if status in (TIMEOUT, *GONE):

@@ -198,7 +198,10 @@ class Stream(End, Lender):
     def _borrow(self, pin: int, timeout: float | None) -> None:
         self._ready(RECEIVES)
         wait_for = self._waiter(RECEIVES, timeout)
-        while (status := self._call(lib._pyfence_channel_try_borrow, view_at(pin))) in (TIMEOUT, *GONE):
+        while (status := self._call(lib._pyfence_channel_try_borrow, view_at(pin))) in (
+            TIMEOUT,
+            *GONE,
+        ):
             self._check(wait_for(self._poll_step), RECEIVES, timeout)
         self._check(status, RECEIVES)
 
@@ -250,4 +253,6 @@ class Stream(End, Lender):
 
 def accelerate_stream(cls: type[Stream]) -> None:
     accelerate(cls, "channel send", "send send_bytes _send_pieces _offer reserve")
-    accelerate(cls, "channel receive", "recv recv_bytes recv_bytes_into borrow poll _poll _take _gather")
+    accelerate(
+        cls, "channel receive", "recv recv_bytes recv_bytes_into borrow poll _poll _take _gather"
+    )

@@ -1,8 +1,4 @@
-import gc
-import os
 import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -13,14 +9,9 @@ pytest.register_assert_rewrite("peers")
 
 @pytest.fixture(autouse=True)
 def folder(monkeypatch):
-    """Each test has names of its own, and must leave none behind."""
-    with tempfile.TemporaryDirectory(dir="/tmp") as base:  # tmp_path is too long for a socket
-        monkeypatch.setenv("PYFENCE_DIR", base)
-        folder = Path(base, f"pyfence-{os.geteuid()}")
-        yield folder
-        if folder.exists() and any(folder.iterdir()):
-            gc.collect()
-            assert list(folder.iterdir()) == []
+    from peers import own_folder
+
+    yield from own_folder(monkeypatch)
 
 
 @pytest.fixture(params=["pipe", "broadcast"])

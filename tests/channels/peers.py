@@ -1,13 +1,19 @@
 """Channels of each kind, and what the children of the tests do. Spawned children import this."""
 
 import contextlib
+import ctypes
+import functools
+import gc
 import mmap
 import multiprocessing
 import os
 import queue
 import signal
+import subprocess
+import sys
 import tempfile
 import time
+from pathlib import Path
 
 import pytest
 from support import PATIENCE
@@ -17,6 +23,17 @@ import pyfence as pf
 METHODS = ["fork", "spawn", "forkserver"]
 SMALL = 4096
 LATE = (TimeoutError, queue.Empty, queue.Full)
+
+
+def own_folder(monkeypatch):
+    """Each test has names of its own, and must leave none behind."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as base:
+        monkeypatch.setenv("PYFENCE_DIR", base)
+        folder = Path(base, f"pyfence-{os.geteuid()}")
+        yield folder
+        if folder.exists() and any(folder.iterdir()):
+            gc.collect()
+            assert list(folder.iterdir()) == []
 
 
 def make(kind, capacity=SMALL):
@@ -105,7 +122,45 @@ needs_punching = pytest.mark.skipif(not PUNCHES_HOLES, reason="this system takes
 
 def memory_of(end):
     """The bytes that a channel's file has in memory. It means that only where KEEPS_HOLES."""
-    return os.fstat(end._core.file.fileno()).st_blocks * 512
+    return os.fstat(end._file.file).st_blocks * 512
+
+
+def _own_mounts():
+    """From now on, what this process mounts is seen by it and its children alone."""
+    new_mount_namespace = 0x20000
+    return ctypes.CDLL(None).unshare(new_mount_namespace) == 0 and not subprocess.call(
+        ["mount", "--make-rprivate", "/"]
+    )
+
+
+@functools.cache
+def _may_mount():
+    probe = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(not _own_mounts()))
+    probe.start()
+    probe.join()
+    return probe.exitcode == 0
+
+
+def with_mount(function, *arguments):
+    """Calls the function in a child, for which `mount` has been run with these arguments."""
+
+    def run():
+        assert _own_mounts()
+        subprocess.run(["mount", *map(str, arguments)], check=True)
+        function()
+
+    if sys.platform != "linux" or not (os.environ.get("CI") or _may_mount()):
+        pytest.skip("needs the privilege to mount")
+    with child(run):
+        pass
+
+
+def with_room(nbytes):
+    """A decorator that calls its function at once, with so much room for named objects."""
+    folder = os.environ["PYFENCE_DIR"]
+    return lambda function: with_mount(
+        function, "-t", "tmpfs", "-o", f"size={nbytes}", "tmpfs", folder
+    )
 
 
 def use_everything(segment, counter, fifo, connection, tasks, reader, writer):
@@ -128,3 +183,20 @@ def send_and_die(sender, objects):
 
 def relay(tasks, ends):
     ends["writer"].send(tasks.get(timeout=PATIENCE))
+
+
+def send_each(*senders):
+    for sender in filter(None, senders):
+        sender.send("child")
+
+
+class Labelled(pf.Queue):
+    def __getstate__(self):
+        return super().__getstate__(), self.label
+
+    def __setstate__(self, state):
+        super().__setstate__(state[0])
+        self.label = state[1]
+
+    def put_label(self):
+        self.put(self.label)

@@ -1,5 +1,9 @@
 import contextlib
+import functools
 import multiprocessing
+import operator
+import select
+import types
 
 import pytest
 from peers import (
@@ -176,3 +180,43 @@ def test_a_forked_child_keeps_the_ends_among_its_attributes(writer):
     writer.send(1)
     worker.join(PATIENCE)
     assert worker.exitcode == 0
+
+
+class Slotted:
+    __slots__ = ("end",)
+
+    def __init__(self, end):
+        self.end = end
+
+    def get(self):
+        return self.end
+
+
+WRAPPINGS = {
+    "attribute": lambda end: functools.partial(getattr, types.SimpleNamespace(end=end), "end"),
+    "slot": lambda end: Slotted(end).get,
+    "closure": lambda end: lambda: end,
+    "default": lambda end: lambda given=end: given,
+    "set": lambda end: {end}.pop,
+    "nested": lambda end: functools.partial(operator.getitem, {"key": end}, "key"),
+}
+
+
+@pytest.mark.parametrize("wrap", WRAPPINGS.values(), ids=WRAPPINGS)
+def test_a_used_end_is_given_to_a_forked_child_however_it_is_wrapped(writer, wrap):
+    writer.send("parent")
+    with pf.Queue() as tasks, attach() as reader:
+        with child(lambda unwrap: relay(tasks, {"writer": unwrap()}), wrap(writer)):
+            writer.close()
+            tasks.put("child")
+        assert list(reader) == ["parent", "child"]
+
+
+def test_a_reader_can_be_waited_for_by_its_descriptor(writer):
+    with attach() as reader:
+        assert not select.select([reader], [], [], 0.01)[0]
+        writer.send(1)
+        assert select.select([reader], [], [], PATIENCE)[0] and reader.recv(0) == 1
+        assert not select.select([reader], [], [], 0.01)[0]
+        writer.close()
+        assert select.select([reader], [], [], PATIENCE)[0] and list(reader) == []

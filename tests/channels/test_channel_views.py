@@ -5,12 +5,10 @@ import time
 
 import numpy as np
 import pytest
-from peers import child, die, make, memory_of, needs_punching, victim
+from peers import child, die, make, needs_punching, victim, with_room
 from support import PATIENCE, in_thread
 
 import pyfence as pf
-from pyfence import _segment_system
-from pyfence._channels import end
 
 pins = pytest.mark.skipif(sys.implementation.name != "cpython", reason="views are of copies")
 sizes = pytest.mark.parametrize("size", [500, 100_000])
@@ -69,17 +67,33 @@ def test_a_view_of_an_abandoned_reservation_alters_no_later_message(stream, size
     assert stream[1].recv_bytes() == b"\1" * size
 
 
-def test_sending_inside_ones_own_reservation_is_refused(stream):
-    with stream[0].reserve(1), pytest.raises(RuntimeError, match="reserve"):
-        stream[0].send(1)
+def test_a_second_reservation_in_one_thread_is_refused(stream):
+    with stream[0].reserve(1), pytest.raises(RuntimeError, match="reserve"), stream[0].reserve(1):
+        pass
 
 
-def test_another_thread_sends_after_the_reservation(stream):
-    with stream[0].reserve(1) as view:
+@sizes
+def test_a_reservation_keeps_no_other_sender_out(stream, size):
+    with stream[0].reserve(size) as view:
         view[0] = 1
-        sent = in_thread(stream[0].send_bytes, b"\2")
-    sent.result(PATIENCE)
-    assert sorted(stream[1].recv_bytes_many(2)) == [b"\1", b"\2"]
+        stream[0].trim(1)
+        in_thread(stream[0].send_bytes, b"\2", 0, None, 0).result(PATIENCE)
+        stream[0].send_bytes(b"\3", timeout=0)
+    assert stream[1].recv_bytes_many(3) == [b"\2", b"\3", b"\1"]
+
+
+def test_a_reservation_may_be_left_in_another_thread_than_entered_it(stream):
+    block = stream[0].reserve(2)
+    in_thread(block.__enter__).result(PATIENCE)[:] = b"ab"
+    block.__exit__(None, None, None)
+    assert stream[1].recv_bytes(timeout=0) == b"ab"
+
+
+def test_a_reservation_whose_handle_is_closed_meanwhile_sends_nothing(stream):
+    with pytest.raises(OSError, match="closed"), stream[0].reserve(100_000) as view:
+        stream[0].close()
+        view[-1] = 1
+    assert list(stream[1]) == []
 
 
 def test_the_view_ends_with_the_block(stream):
@@ -101,43 +115,21 @@ def test_arrays_that_are_rebound_in_a_loop_never_stall_it(stream, size):
         assert (read == number).all()
 
 
-@pins
 @sizes
-def test_a_borrowed_array_is_never_overwritten(stream, size):
-    array = pinned(stream, size)
-    with pytest.raises(TimeoutError):
-        churn(stream, size, 20)
-    assert (array == 1).all()
-    del array
-    churn(stream, size, 20)
+def test_borrowed_arrays_are_never_overwritten_and_hold_nothing_up(stream, size):
+    arrays = [pinned(stream, size) for _ in range(10)]
+    churn(stream, size, 30)
+    assert all((array == 1).all() for array in arrays)
 
 
-@pins
 @sizes
-def test_a_receiver_whose_own_pin_stalls_the_sender_is_told(stream, size, monkeypatch):
-    monkeypatch.setattr(end, "HANDED_ON_S", 0)
-    array = pinned(stream, size)
-    sent = in_thread(stream[0].send_bytes_many, [bytes(size)] * 20)
-    received = 0
-    with pytest.raises(BufferError, match="pins"):
-        while True:
-            received += len(stream[1].recv_bytes_many(20))
-    del array
-    while received < 20:
-        received += len(stream[1].recv_bytes_many(20))
-    assert sent.result(PATIENCE) == 20
-
-
-@pins
-@sizes
-def test_a_sender_whose_own_pin_stalls_it_is_told(stream, size):
+def test_a_kept_piece_of_a_reservation_holds_nothing_up_and_shows_no_other_message(stream, size):
     with stream[0].reserve(size) as view:
+        view[0] = 7
         piece = view[:1]
     stream[1].recv_bytes()
-    with pytest.raises(BufferError, match="pins"):
-        churn(stream, size, 20)
-    del piece
-    churn(stream, size, 20)
+    churn(stream, size, 30)
+    assert piece[0] == 7
 
 
 @sizes
@@ -158,7 +150,7 @@ def test_the_pins_of_a_dead_process_hold_nothing():
     churn(stream, 500, 30)
 
 
-def test_a_child_gets_copies_while_its_parent_has_pins(stream):
+def test_a_child_leaves_the_views_of_its_parent_alone(stream):
     def use_both():
         with stream[0].reserve(2) as view:
             view[:] = b"ab"
@@ -175,45 +167,21 @@ def test_a_child_gets_copies_while_its_parent_has_pins(stream):
 
 @pins
 @needs_punching
-def test_a_sender_that_is_short_of_memory_waits_for_that_of_the_last_message(stream, monkeypatch):
-    sender, receiver = stream
-    monkeypatch.setattr(_segment_system, "free_bytes", lambda _: 1_500_000 - memory_of(sender))
-    sender.send_bytes(bytes(1_000_000))
-    with pytest.raises(TimeoutError):
-        sender.send_bytes(bytes(1_000_000), timeout=0)
-    with receiver.borrow():
-        sent = in_thread(sender.send_bytes, b"x" * 1_000_000)
-        time.sleep(0.03)
-    sent.result(PATIENCE)
-    assert receiver.recv_bytes() == b"x" * 1_000_000
-    with pytest.raises(OSError, match="are free"):
-        sender.send_bytes(bytes(2_000_000))
-
-
-def test_a_pin_that_another_thread_soon_drops_is_waited_for(stream):
-    def drop(arrays):
-        time.sleep(0.15)
-        arrays.clear()
-
-    in_thread(drop, [pinned(stream, 500)])
-    in_thread(stream[0].send_bytes_many, [bytes(500)] * 20)
-    assert [stream[1].recv_bytes() for _ in range(20)] == [bytes(500)] * 20
-
-
-class SlowToLoad:
-    def __reduce__(self):
-        return dawdle, (bytes(40_000),)
-
-
-def dawdle(ballast):
-    time.sleep(0.3)
-    return "slow"
-
-
-def test_an_object_that_another_thread_is_unpickling_is_no_pin_to_complain_of(stream, monkeypatch):
-    monkeypatch.setattr(end, "HANDED_ON_S", 0)
-    sender, receiver = stream
-    threads = [in_thread(list, receiver) for _ in range(2)]
-    sender.send_many([SlowToLoad(), *[bytes(500)] * 20], PATIENCE)
-    sender.close()
-    assert sum(len(thread.result(PATIENCE)) for thread in threads) == 21
+@pytest.mark.parametrize("kind", [pf.Connection, pf.Broadcast])
+def test_a_sender_that_is_short_of_memory_waits_for_that_of_the_last_message(kind):
+    @with_room(2 << 20)
+    def send():
+        sender = kind.create(
+            "name", capacity=4096, **{"readers": 1} if kind is pf.Broadcast else {}
+        )
+        receiver = kind.attach("name")
+        sender.send_bytes(bytes(1_200_000))
+        with pytest.raises(TimeoutError):
+            sender.send_bytes(bytes(1_200_000), timeout=0)
+        with receiver.borrow():
+            sent = in_thread(sender.send_bytes, b"x" * 1_200_000)
+            time.sleep(0.03)
+        sent.result(PATIENCE)
+        assert receiver.recv_bytes() == b"x" * 1_200_000
+        with pytest.raises(OSError, match="are free"):
+            sender.send_bytes(bytes(3 << 20))

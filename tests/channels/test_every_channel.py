@@ -79,7 +79,7 @@ def test_values_at_the_limits_of_the_quick_pickler_arrive(pipe):
 
 
 @given(
-    st.lists(st.sampled_from([*b"(tNKJG)]}eu\x85\x86\x87\x88\x8a\x8c\x00\x01\x08."]), max_size=12)
+    st.lists(st.sampled_from([*b"(tNKJG)]}eu\x85\x86\x87\x88\x8a\x8cqh\x00\x01\x08."]), max_size=12)
 )
 def test_a_damaged_pickle_fares_as_it_does_with_the_pickle_module(pipe, body):
     def outcome(call):
@@ -122,6 +122,50 @@ def test_shared_and_circular_references_are_kept(channel):
     channel.send_many([(shared, shared), circle])
     pair, circle = channel.recv_many(2)
     assert pair[0] is pair[1] and circle[0] is circle
+
+
+@given(st.lists(values, min_size=1, max_size=5), st.lists(st.integers(0, 4), max_size=8))
+def test_an_object_that_stands_twice_arrives_as_one(pipe, distinct, picks):
+    def sameness(items):
+        kept = [item for item in items if isinstance(item, str | bytes | tuple | list | dict)]
+        return [[first is second for second in kept] for first in kept]
+
+    items = [distinct[pick % len(distinct)] for pick in picks]
+    pipe[0].send((items, {"again": items[:]}))
+    first, second = pipe[1].recv()
+    expected = pickle.loads(pickle.dumps(items + items))
+    assert repr(first) == repr(items) and sameness(first + second["again"]) == sameness(expected)
+
+
+@pytest.mark.parametrize("count", [1, 64, 65, 254, 255, 256])
+def test_any_number_of_objects_may_stand_twice(pipe, count):
+    words = [f"w{number}" for number in range(count)]
+    pipe[0].send_many([(words, words[::-1])] * 2)
+    for forth, back in pipe[1].recv(), pickle.loads(pipe[1].recv_bytes()):
+        assert forth == words and list(map(id, forth)) == list(map(id, back[::-1]))
+
+
+@pytest.mark.parametrize("length", [10, 200_000])
+@pytest.mark.parametrize(("layout", "dtype"), [("C", "f8"), ("F", "f8"), ("C", "i1,f8")])
+def test_a_read_only_array_arrives_so_but_can_be_made_writable(pipe, length, layout, dtype):
+    array = np.ones((2, length), dtype, layout)
+    array.setflags(write=False)
+    pipe[0].send(array)
+    arrived = pipe[1].recv()
+    assert np.array_equal(arrived, array) and not arrived.flags.writeable
+    arrived.setflags(write=True)
+    arrived[0] = 0
+
+
+@pytest.mark.parametrize("error", LATE)
+def test_a_batch_passes_on_its_iterators_own_timeout(channel, error):
+    def objects():
+        yield 1
+        raise error
+
+    with pytest.raises(error) as caught:
+        channel.send_many(objects(), timeout=PATIENCE)
+    assert (caught.value.sent, channel.recv()) == (1, 1)
 
 
 def test_a_reducer_that_is_registered_later_is_used(channel, monkeypatch):

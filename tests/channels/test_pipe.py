@@ -1,5 +1,4 @@
 import array
-import asyncio
 import errno
 import multiprocessing
 import os
@@ -8,6 +7,7 @@ import selectors
 import signal
 import time
 from multiprocessing.connection import wait
+from multiprocessing.reduction import DupFd
 
 import numpy as np
 import pytest
@@ -15,7 +15,6 @@ from peers import METHODS, SMALL, child, die, expect, idle, kill, send_and_die, 
 from support import PATIENCE, in_thread, python
 
 import pyfence as pf
-from pyfence._channels import handover
 
 
 @pytest.fixture
@@ -107,7 +106,7 @@ def test_no_part_of_a_killed_senders_last_message_arrives(stream):
             receiver.recv_bytes()
 
 
-def test_a_sender_that_dies_holding_the_lock_does_not_stop_another(ends):
+def test_a_sender_that_dies_in_a_reservation_does_not_stop_another(ends):
     def die_in_the_middle():
         with ends[0].reserve(100_000):
             die()
@@ -205,91 +204,38 @@ def test_a_named_connection_notices_a_killed_peer_despite_other_children():
         kill(bystander)
 
 
-def test_asyncio_tasks_stream_through_a_small_pipe(ends):
-    async def send():
-        for number in range(500):
-            await ends[0].asend(number)
-        ends[0].close()
-
-    async def receive():
-        received = [await ends[1].arecv() for _ in range(500)]
-        with pytest.raises(EOFError):
-            await ends[1].arecv()
-        return received
-
-    async def both():
-        return await asyncio.gather(receive(), send())
-
-    assert asyncio.run(both())[0] == list(range(500))
-
-
-@pytest.mark.parametrize("turns", range(4))
-def test_a_cancelled_receive_loses_nothing(ends, turns):
-    async def race():
-        task = asyncio.create_task(ends[1].arecv())
-        await asyncio.sleep(0)
-        ends[0].send("message")
-        for _ in range(turns):
-            await asyncio.sleep(0)
-        task.cancel()
-        await asyncio.wait([task])
-        return ends[1].recv(0) if task.cancelled() else task.result()
-
-    assert asyncio.run(race()) == "message"
-
-
-def test_a_cancelled_send_sends_nothing(ends):
-    sent = ends[0].send_many(range(1000, 3000), 0)
-    with pytest.raises(TimeoutError):
-        asyncio.run(asyncio.wait_for(ends[0].asend(5000), 0.01))
-    assert len(ends[1].recv_many(5000)) == sent
-
-
-def test_several_tasks_may_wait_on_one_end_and_closing_wakes_them(ends):
-    async def wait_together():
-        tasks = [asyncio.create_task(ends[1].arecv()) for _ in range(4)]
-        await asyncio.sleep(0)
-        tasks.pop().cancel()
-        ends[0].send_many([1, 2])
-        while sum(task.done() for task in tasks) < 2:
-            await asyncio.sleep(0)
-        ends[1].close()
-        return await asyncio.gather(*tasks, return_exceptions=True)
-
-    results = sorted(map(str, asyncio.run(wait_together())))
-    assert results == ["1", "2", "handle is closed"]
-
-
-def test_tasks_that_wait_for_room_send_in_the_order_of_their_calls(ends):
-    async def main():
-        tasks, received = [], []
-        for number in range(20):
-            tasks.append(asyncio.create_task(ends[0].asend((number, bytes(900)))))
-            await asyncio.sleep(0)
-            if number >= 10:
-                received.append((await ends[1].arecv())[0])
-        received += [(await ends[1].arecv())[0] for _ in range(10)]
-        await asyncio.gather(*tasks)
-        return received
-
-    for _ in range(2):  # each has a loop of its own
-        assert asyncio.run(main()) == list(range(20))
-
-
-def test_attaching_to_a_stopped_creator_times_out_and_can_be_tried_again(monkeypatch):
+def test_a_stopped_creator_is_no_obstacle_to_attaching():
     def create():
         with pf.Connection.create("name") as ours:
             os.kill(os.getpid(), signal.SIGSTOP)
             ours.send(ours.recv(PATIENCE))
 
-    monkeypatch.setattr(handover, "_PATIENCE_S", 0.01)
     with child(create) as creator:
         os.waitpid(creator.pid, os.WUNTRACED)
-        try:
-            with pytest.raises(TimeoutError, match="does not answer"):
-                pf.Connection.attach("name", 0.05)
-        finally:
-            os.kill(creator.pid, signal.SIGCONT)
-        with pf.Connection.attach("name", PATIENCE) as theirs:
+        with pf.Connection.attach("name") as theirs:
             theirs.send(1)
+            os.kill(creator.pid, signal.SIGCONT)
             assert theirs.recv(PATIENCE) == 1
+
+
+def test_a_subclass_that_overrides_send_sees_each_item_of_a_batch():
+    class Marking(pf.Connection):
+        def send(self, obj, timeout=None):
+            super().send(f"sent {obj}", timeout)
+
+        def send_bytes(self, buf, offset=0, size=None, timeout=None):
+            super().send_bytes(buf.upper(), offset, size, timeout)
+
+    with Marking.create("name") as ours, pf.Connection.attach("name") as theirs:
+        ours.send_many([1, 2]), ours.send_bytes_many([b"a", b"b"])
+        assert theirs.recv_many(2) == ["sent 1", "sent 2"]
+        assert theirs.recv_bytes_many(2) == [b"A", b"B"]
+
+
+def test_a_descriptor_travels_as_a_dup_fd(ends):
+    read, write = os.pipe()
+    ends[0].send(DupFd(write))
+    os.write(arrived := ends[1].recv().detach(), b"x")
+    assert os.read(read, 1) == b"x"
+    for number in (read, write, arrived):
+        os.close(number)

@@ -1,9 +1,11 @@
 import contextlib
 import errno
 import os
+import pickle
 import queue
 import random
 import resource
+import select
 import time
 
 import pytest
@@ -16,11 +18,11 @@ from peers import (
     needs_holes,
     needs_punching,
     victim,
+    with_room,
 )
 from support import PATIENCE, in_thread, python
 
 import pyfence as pf
-from pyfence import _segment_system
 
 
 def drain(tasks):
@@ -78,26 +80,25 @@ def fill_until_refused(tasks):
 
 
 @needs_punching
-def test_when_memory_runs_out_put_raises_and_nothing_is_lost(monkeypatch):
-    with pf.Queue() as tasks:
-        monkeypatch.setattr(_segment_system, "free_bytes", lambda _: (2 << 20) - memory_of(tasks))
+def test_when_memory_runs_out_put_raises_and_nothing_is_lost():
+    @with_room(4 << 20)
+    def fill():
+        tasks = pf.Queue.create("name")
         error = fill_until_refused(tasks)
-        tasks.put(bytes(1_700_000))  # in the memory that the rings had
-    assert error.errno == errno.ENOSPC and "are free" in str(error)
+        assert error.errno == errno.ENOSPC and "are free" in str(error)
+        tasks.put(bytes(3 << 20))  # in the memory that the small ones had
 
 
 @needs_holes
-def test_memory_that_a_burst_took_serves_the_next_though_no_more_is_free(monkeypatch):
-    with pf.Queue() as tasks:
-        burst, total = [bytes(1000)] * 2500, 4 << 20
-        monkeypatch.setattr(_segment_system, "free_bytes", lambda _: total - memory_of(tasks))
-        tasks.put_many(burst)
-        assert drain(tasks) == burst
-        total = memory_of(tasks)
-        with pytest.raises(OSError, match="are free"):  # having given back all that it can
-            tasks.put(bytes(64 << 20))
-        tasks.put_many(burst[:2000])
-        assert drain(tasks) == burst[:2000]
+def test_memory_that_a_burst_took_serves_the_next_though_no_more_is_free():
+    @with_room(4 << 20)
+    def fill():
+        tasks, burst = pf.Queue.create("name"), [bytes(1000)] * 2500
+        for _ in range(2):
+            tasks.put_many(burst)
+            assert drain(tasks) == burst
+            with pytest.raises(OSError, match="are free"):  # which first gives back all it can
+                tasks.put(bytes(5 << 20))
 
 
 def test_when_the_kernel_refuses_more_put_raises_and_nothing_is_lost():
@@ -111,7 +112,7 @@ def test_when_the_kernel_refuses_more_put_raises_and_nothing_is_lost():
 
 def test_a_sentinel_put_after_the_producers_are_joined_comes_last():
     with pf.Queue() as tasks:
-        tasks.put("the parent has the first lane")
+        tasks.put("the parent is first")
         with contextlib.ExitStack() as producers:
             for _ in range(4):
                 producers.enter_context(child(tasks.put_many, range(500)))
@@ -126,7 +127,7 @@ def test_a_handle_that_is_opened_late_sees_the_same_order():
             assert drain(late) == [1, 2, 3]
 
 
-def test_puts_that_follow_each_other_arrive_in_order_across_lanes():
+def test_puts_that_follow_each_other_arrive_in_order_across_handles():
     chance = random.Random(2)
     with pf.Queue() as tasks, contextlib.ExitStack() as stack:
         handles = [stack.enter_context(pf.Queue.attach(tasks.name)) for _ in range(5)]
@@ -174,7 +175,7 @@ def test_a_message_larger_than_capacity_goes_when_the_queue_is_empty():
         assert (tasks.get(), tasks.get(timeout=PATIENCE)) == (1, bytes(100_000))
 
 
-def test_a_dead_producer_is_no_error_and_its_lane_is_reused():
+def test_a_dead_producer_is_no_error_and_leaves_no_memory_behind():
     with pf.Queue() as tasks:
         for number in range(10):
             with victim(lambda: die(tasks.put(number))):  # noqa: B023
@@ -185,23 +186,18 @@ def test_a_dead_producer_is_no_error_and_its_lane_is_reused():
             tasks.get(timeout=0.01)
 
 
-@pytest.mark.parametrize("count", [260, pytest.param(1024, marks=pytest.mark.slow)])
 @pytest.mark.one_backend
-def test_there_is_a_lane_for_each_producer_up_to_the_limit(count):
+def test_any_number_of_handles_may_put_and_they_share_their_descriptors():
     def produce():
-        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 4096), hard))
-        handles = [pf.Queue.attach("name") for _ in range(count)]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+        handles = [pf.Queue.attach("name") for _ in range(1100)]
         for number, handle in enumerate(handles):
             handle.put(number)
-        if count == 1024:
-            with pytest.raises(OSError, match="1024 handles"):
-                tasks.put(None)
 
     with pf.Queue.create("name") as tasks:
         with child(produce):
             pass
-        assert drain(tasks) == list(range(count))
+        assert drain(tasks) == list(range(1100))
 
 
 @pytest.mark.one_backend
@@ -255,3 +251,31 @@ def test_handles_that_come_and_go_act_as_one_queue(seed):
         elif waiting:
             assert handle.get_nowait() == waiting.pop(0)
         assert handles[0].qsize() == len(waiting)
+
+
+@pytest.mark.parametrize("size", [0, 5, 5000, 1 << 20])
+def test_bytes_pass_as_they_are(size):
+    with pf.Queue() as tasks:
+        tasks.put_bytes(data := os.urandom(size))
+        tasks.put_bytes(memoryview(data * 2)[::2], timeout=1)
+        assert (tasks.get_bytes(), tasks.get_bytes(True, 1)) == (data, (data * 2)[::2])
+
+
+def test_bytes_and_pickles_are_the_same_messages():
+    with pf.Queue(2) as tasks:
+        tasks.put_bytes(pickle.dumps("one")), tasks.put("two")
+        with pytest.raises(queue.Full):
+            tasks.put_bytes(b"", False)
+        assert (tasks.get(), pickle.loads(tasks.get_bytes())) == ("one", "two")
+        with pytest.raises(queue.Empty):
+            tasks.get_bytes(timeout=0.01)
+
+
+def test_its_descriptor_is_readable_while_it_is_not_empty():
+    with pf.Queue() as tasks:
+        for _ in range(3):
+            assert not select.select([tasks], [], [], 0.01)[0]
+            with child(tasks.put_many, [1, 2]):
+                for expected in (1, 2):
+                    assert select.select([tasks], [], [], PATIENCE)[0]
+                    assert tasks.get_nowait() == expected

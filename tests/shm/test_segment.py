@@ -1,3 +1,5 @@
+import contextlib
+import copy
 import errno
 import json
 import mmap
@@ -8,11 +10,10 @@ import time
 
 import numpy as np
 import pytest
-from peers import child, die, victim
+from peers import child, die, victim, with_mount, with_room
 from support import in_thread, python
 
 import pyfence as pf
-from pyfence import _segment_file, _segment_names, _segment_system
 from pyfence._cli import main
 
 KINDS = {
@@ -70,10 +71,35 @@ def test_more_than_is_free_is_refused_with_both_sizes(name):
     assert caught.value.errno == errno.ENOSPC
 
 
-def test_every_kind_is_refused_when_memory_is_short(kind, monkeypatch):
-    monkeypatch.setattr(_segment_system, "free_bytes", lambda number: 5)
-    with pytest.raises(OSError, match="and 5 are free"):
-        kind[0]("name")
+def test_every_kind_is_refused_when_memory_is_short(kind):
+    @with_room(4096)
+    def create():
+        with pytest.raises(OSError, match="are free") as caught:
+            kind[0]("name")
+        assert caught.value.errno == errno.ENOSPC
+
+
+@pytest.mark.one_backend
+@pytest.mark.parametrize(
+    "figures",
+    ["", "MemTotal: lots\nMemAvailable:\n", "Odd:12 kB\nMemTotal: 9999999 kB\n\xff\n"],
+    ids=["empty", "words", "partial"],
+)
+def test_figures_for_free_memory_that_cannot_be_read_refuse_nothing(figures, tmp_path):
+    (stand_in := tmp_path / "meminfo").write_text(figures, "latin-1")
+    with_mount(
+        lambda: (pf.Segment.create(size=1 << 20), pf.Queue()), "-B", stand_in, "/proc/meminfo"
+    )
+
+
+@pytest.mark.one_backend
+def test_more_than_the_machine_has_left_is_refused_before_the_kernel_kills(tmp_path):
+    def create():
+        with pytest.raises(OSError, match="are free"):
+            pf.Segment.create(size=64 << 20)
+
+    (stand_in := tmp_path / "meminfo").write_text("MemTotal: 65536 kB\nMemAvailable: 32768 kB\n")
+    with_mount(create, "-B", stand_in, "/proc/meminfo")
 
 
 @pytest.mark.parametrize(("size", "error"), [(0, ValueError), (None, TypeError), (1.0, TypeError)])
@@ -143,11 +169,13 @@ def test_attach_waits_for_the_creator(kind):
 
 
 def test_attach_never_sees_a_half_made_segment():
-    def look(file):
-        with pytest.raises(FileNotFoundError):
-            pf.Segment.attach("name")
-
-    _segment_file.File.create("name", "Segment", 1, look).close()
+    for _ in range(10):
+        created = in_thread(pf.Segment.create, "name", 4 << 20)
+        while True:
+            with contextlib.suppress(FileNotFoundError), pf.Segment.attach("name") as attached:
+                assert (attached.size, attached.buf[-1]) == (4 << 20, 0)
+                break
+        created.result().close()
 
 
 def test_of_racing_creators_one_wins():
@@ -202,10 +230,10 @@ def test_a_view_holds_the_name_of_a_segment_that_was_never_closed():
 def test_a_pickle_is_a_reference(name):
     with pf.Segment.create(name, size=1024) as segment:
         counter = pf.AtomicU64.from_buffer(segment.buf, 8)
-        copy, other = pickle.loads(pickle.dumps((segment, counter)))
+        loaded, other = pickle.loads(pickle.dumps((segment, counter)))
         other.store(0x0101010101010101)
-        assert counter.load() == other.load() and copy.buf[8] == 1
-        copy.close()
+        assert counter.load() == other.load() and loaded.buf[8] == 1
+        loaded.close()
 
 
 def test_a_pickle_needs_a_holder_and_never_finds_a_namesake():
@@ -216,19 +244,21 @@ def test_a_pickle_needs_a_holder_and_never_finds_a_namesake():
     del same_inode
 
 
-def test_without_memfd_an_anonymous_channel_is_a_named_one(monkeypatch, folder):
-    monkeypatch.setattr(_segment_file, "_HAS_PROC", False)
-    first, second = pf.Pipe()
-    with second:
-        with first:
-            first.send(1)
-        assert list(second) == [1] and len(list(folder.iterdir())) == 1
-    assert list(folder.iterdir()) == []
+def test_without_proc_an_anonymous_channel_is_a_named_one(folder):
+    def use():
+        first, second = pf.Pipe()
+        with second:
+            with first:
+                first.send(1)
+            assert list(second) == [1] and any(folder.iterdir())
+        assert list(folder.iterdir()) == []
+
+    with_mount(use, "-t", "tmpfs", "tmpfs", "/proc")
 
 
 @pytest.mark.parametrize(("offset", "text"), [(0, "corrupt"), (4, "version"), (8, "corrupt")])
-def test_a_damaged_header_is_refused(offset, text):
-    with pf.Segment.create("name", size=1), open(_segment_names.path_of("name"), "r+b") as file:
+def test_a_damaged_header_is_refused(offset, text, folder):
+    with pf.Segment.create("name", size=1), open(next(folder.iterdir()), "r+b") as file:
         mmap.mmap(file.fileno(), 0)[offset : offset + 4] = b"\xff" * 4
         with pytest.raises(pf.LayoutError, match=text):
             pf.Segment.attach("name")
@@ -286,12 +316,6 @@ def test_ls_shows_holders_and_how_full_channels_are(capsys):
         assert listed["jobs"]["holders"] == listed[reader.name]["holders"] == [os.getpid()]
 
 
-def test_an_unserved_platform_says_so(kind, monkeypatch):
-    monkeypatch.setattr("sys.platform", "win32")
-    with pytest.raises(NotImplementedError, match="Linux or macOS"):
-        kind[0]("name")
-
-
 def test_a_parent_keeps_its_names_while_it_waits_for_its_children_at_exit():
     code = """
         import atexit, multiprocessing, multiprocessing.util, pyfence as pf
@@ -313,3 +337,41 @@ def test_a_parent_keeps_its_names_while_it_waits_for_its_children_at_exit():
 def test_a_size_in_the_place_of_the_name_is_refused_with_the_remedy():
     with pytest.raises(TypeError, match="size=nbytes"):
         pf.Segment.create(4096)
+
+
+def test_a_copy_holds_the_name_by_itself():
+    with pf.Segment.create("name", size=1) as first, copy.copy(first) as second:
+        first.close()
+        second.buf[0] = 4
+        assert pf.Segment.attach("name").buf[0] == 4
+
+
+def test_a_name_that_this_very_process_holds_says_how_to_let_go(kind):
+    with kind[0]("name"), pytest.raises(FileExistsError, match=r"this (very )?process.*close"):
+        kind[0]("name")
+
+
+def test_a_missing_folder_for_names_is_reported_with_its_variable(kind, monkeypatch, tmp_path):
+    monkeypatch.setenv("PYFENCE_DIR", str(tmp_path / "absent"))
+    with pytest.raises(OSError, match=r"PYFENCE_DIR.*absent"):
+        kind[0]("name")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs the privilege to change its user")
+def test_another_user_is_told_that_the_users_differ(kind, folder):
+    def attach():
+        os.setuid(65534)
+        with pytest.raises(PermissionError, match="user"):
+            kind[1]("name")
+
+    folder.parent.chmod(0o1777)
+    with kind[0]("name"), child(attach):
+        pass
+
+
+@pytest.mark.one_backend
+def test_ls_and_clean_serve_a_file_whose_header_is_unreadable(capsys, folder):
+    folder.mkdir(0o700)
+    (folder / ("0" * 32)).write_bytes(b"unfinished")
+    assert "pyfence clean" in command(capsys, "ls")
+    assert "an unfinished segment" in command(capsys, "clean")

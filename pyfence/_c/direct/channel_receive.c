@@ -295,17 +295,9 @@ static PyObject *introduce(PARAMETERS)
 }
 
 Hot channel_receive_calls[] = {
-    HOT("recv", recv_),
-    HOT("recv_bytes", recv_bytes),
-    HOT("recv_bytes_into", recv_bytes_into),
-    HOT("get", get),
-    HOT("get_nowait", get_nowait),
-    HOT("get_bytes", get_bytes),
-    HOT("_take", take_),
-    HOT("_gather", gather),
-    HOT("borrow", borrow),
-    HOT("poll", poll_),
-    HOT("_poll", poll_privately),
-    HOT("_introduce", introduce),
+    HOT("recv", recv_),  HOT("recv_bytes", recv_bytes), HOT("recv_bytes_into", recv_bytes_into),
+    HOT("get", get),     HOT("get_nowait", get_nowait), HOT("get_bytes", get_bytes),
+    HOT("_take", take_), HOT("_gather", gather),        HOT("borrow", borrow),
+    HOT("poll", poll_),  HOT("_poll", poll_privately),  HOT("_introduce", introduce),
     HOT(NULL, NULL),
 };

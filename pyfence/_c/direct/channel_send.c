@@ -193,13 +193,7 @@ static PyObject *reserve(PARAMETERS)
 }
 
 Hot channel_send_calls[] = {
-    HOT("send", send_),
-    HOT("send_bytes", send_bytes),
-    HOT("_send_pieces", send_pieces),
-    HOT("put", put),
-    HOT("put_nowait", put_nowait),
-    HOT("put_bytes", put_bytes),
-    HOT("_offer", offer),
-    HOT("reserve", reserve),
-    HOT(NULL, NULL),
+    HOT("send", send_),   HOT("send_bytes", send_bytes), HOT("_send_pieces", send_pieces),
+    HOT("put", put),      HOT("put_nowait", put_nowait), HOT("put_bytes", put_bytes),
+    HOT("_offer", offer), HOT("reserve", reserve),       HOT(NULL, NULL),
 };

@@ -12,8 +12,14 @@ static const struct {
     const char *name;
     Hot *calls;
 } groups[] = {
-    {"fence", fence_calls}, {"atomic", atomic_calls},     {"array", array_calls},
-    {"fifo", fifo_calls},   {"mbarrier", mbarrier_calls}, {"signal", signal_calls}, {"channel send", channel_send_calls}, {"channel receive", channel_receive_calls},
+    {"fence", fence_calls},
+    {"atomic", atomic_calls},
+    {"array", array_calls},
+    {"fifo", fifo_calls},
+    {"mbarrier", mbarrier_calls},
+    {"signal", signal_calls},
+    {"channel send", channel_send_calls},
+    {"channel receive", channel_receive_calls},
 };
 
 static Hot *find(const char *group, const char *name)

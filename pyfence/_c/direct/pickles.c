@@ -170,7 +170,7 @@ static bool write_anew(writer *w, PyObject *object)
         done = write_tuple(w, object);
     else
         done = (type == &PyList_Type || type == &PyDict_Type) &&
-                  write_mutable(w, object, type == &PyList_Type);
+               write_mutable(w, object, type == &PyList_Type);
     w->depth--;
     return done;
 }
