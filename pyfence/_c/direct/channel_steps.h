@@ -8,6 +8,8 @@
 
 #include "views.h"
 
+#include <errno.h>
+
 #include "channel/channel_calls.h"
 
 /* A batch holds the GIL, so it looks for signals at intervals. */
