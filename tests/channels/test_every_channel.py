@@ -124,13 +124,16 @@ def test_shared_and_circular_references_are_kept(channel):
     assert pair[0] is pair[1] and circle[0] is circle
 
 
-@given(st.lists(values, min_size=1, max_size=5), st.lists(st.integers(0, 4), max_size=8))
-def test_an_object_that_stands_twice_arrives_as_one(pipe, distinct, picks):
+@given(st.lists(st.integers(0, 8), max_size=12))
+def test_an_object_that_stands_twice_arrives_as_one(pipe, picks):
+    word, pair = "word", (1, 2)
+    distinct = [word, "é" * 200, b"bytes", pair, (), (word, pair), [word], {word: pair}, 1.5]
+
     def sameness(items):
         kept = [item for item in items if isinstance(item, str | bytes | tuple | list | dict)]
         return [[first is second for second in kept] for first in kept]
 
-    items = [distinct[pick % len(distinct)] for pick in picks]
+    items = [distinct[pick] for pick in picks]
     pipe[0].send((items, {"again": items[:]}))
     first, second = pipe[1].recv()
     expected = pickle.loads(pickle.dumps(items + items))
