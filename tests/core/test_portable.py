@@ -6,7 +6,7 @@ from support import python
 pytestmark = pytest.mark.one_backend
 
 ANOTHER_INTERPRETER = """
-    import importlib.util, mmap, pathlib, sys, threading, time
+    import importlib.machinery, importlib.util, mmap, pathlib, sys, threading, time
 
     folder = pathlib.Path(importlib.util.find_spec("pyfence").origin).parent
     for file in folder.glob("_direct.*"):
