@@ -7,7 +7,7 @@ import threading
 
 import pytest
 from peers import METHODS, Labelled, child, die, idle, kill, send_each, victim
-from support import PATIENCE, python
+from support import PATIENCE, in_thread, python
 
 import pyfence as pf
 
@@ -15,16 +15,11 @@ NAMED = {
     "Connection": (lambda: pf.Connection.create("name"), pf.Connection.attach),
     "Broadcast": (lambda: pf.Broadcast.create("name", readers=1), pf.Broadcast.attach),
 }
+CREATE = {
+    "Connection": "pf.Connection.create('n')",
+    "Broadcast": "pf.Broadcast.create('n', readers=1)",
+}
 named = pytest.mark.parametrize(("create", "attach"), NAMED.values(), ids=NAMED)
-
-MAKE = """
-    import os, sys, pyfence as pf
-    if sys.argv[1] == "Broadcast":
-        sender = pf.Broadcast.create("name", readers=1)
-        receiver = pf.Broadcast.attach("name")
-    else:
-        receiver, sender = pf.Pipe()
-"""
 
 
 @named
@@ -84,24 +79,38 @@ def test_an_end_may_be_first_used_while_it_is_on_its_way_to_a_child():
         assert [receiver.recv(PATIENCE) for _ in range(2)] == ["parent", "child"]
 
 
+def sent_by(code, kind):
+    """Runs a program that creates "n", and waits for the queue "attached" before it ends."""
+    with pf.Queue.create("attached") as attached:
+        program = in_thread(python, code)
+        with getattr(pf, kind).attach("n", PATIENCE) as receiver:
+            attached.put(None)
+            received = list(receiver)
+            assert program.result().stderr == ""
+    return received
+
+
 @pytest.mark.one_backend
-@pytest.mark.parametrize("kind", ["Pipe", "Broadcast"])
+@pytest.mark.parametrize("kind", CREATE)
 def test_a_channel_works_in_a_child_whose_parent_has_left(kind):
-    code = """
-    sender.send("parent")
-    gone, here = os.pipe()
-    if os.fork():
-        sys.exit()
-    os.close(here)
-    os.read(gone, 1)
-    sender.send("daemon")
-    print(receiver.recv(30), receiver.recv(30))
+    code = f"""
+        import os, sys, pyfence as pf
+
+        sender = {CREATE[kind]}
+        sender.send("parent")
+        pf.Queue.attach("attached").get()
+        gone, here = os.pipe()
+        if os.fork():
+            sys.exit()
+        os.close(here)
+        os.read(gone, 1)
+        sender.send("daemon")
     """
-    assert python(MAKE + code, kind).stdout == "parent daemon\n"
+    assert sent_by(code, kind) == ["parent", "daemon"]
 
 
-@pytest.mark.parametrize("create", ["Connection.create('n')", "Broadcast.create('n', readers=1)"])
-def test_code_that_runs_at_exit_can_still_send(create):
+@pytest.mark.parametrize("kind", CREATE)
+def test_code_that_runs_at_exit_can_still_send(kind):
     code = f"""
         import atexit
         atexit.register(lambda: sender.send("hook"))  # it runs after pyfence's own
@@ -112,16 +121,10 @@ def test_code_that_runs_at_exit_can_still_send(create):
                 self.sender.send("finaliser")
 
         last = Last()
-        last.sender = sender = pf.{create}
+        last.sender = sender = {CREATE[kind]}
         pf.Queue.attach("attached").get()
     """
-    with pf.Queue.create("attached") as attached:
-        program = threading.Thread(target=python, args=(code,))
-        program.start()
-        with getattr(pf, create.split(".")[0]).attach("n", PATIENCE) as receiver:
-            attached.put(None)
-            assert list(receiver) == ["hook", "finaliser"]
-            program.join()
+    assert sent_by(code, kind) == ["hook", "finaliser"]
 
 
 def test_a_thread_of_an_exiting_child_can_still_send(stream):
@@ -135,7 +138,7 @@ def test_a_thread_of_an_exiting_child_can_still_send(stream):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs the privilege to change its user")
 def test_a_child_may_change_its_user_before_its_first_call(channel):
-    with child(lambda: (os.setuid(65534), channel.send(bytes(100_000))), channel.sender):
+    with child(lambda: (os.setuid(65534), channel.send(bytes(100_000)))):
         assert channel.recv(timeout=PATIENCE) == bytes(100_000)
 
 

@@ -94,11 +94,14 @@ def test_memory_that_a_burst_took_serves_the_next_though_no_more_is_free():
     @with_room(4 << 20)
     def fill():
         tasks, burst = pf.Queue.create("name"), [bytes(1000)] * 2500
-        for _ in range(2):
-            tasks.put_many(burst)
-            assert drain(tasks) == burst
-            with pytest.raises(OSError, match="are free"):  # which first gives back all it can
-                tasks.put(bytes(5 << 20))
+        tasks.put_many(burst)
+        assert drain(tasks) == burst
+        with open(os.path.join(os.environ["PYFENCE_DIR"], "filler"), "wb", 0) as filler:
+            filler.write(bytes(4 << 20))
+        with pytest.raises(OSError, match="are free"):  # having given back all that it can
+            tasks.put(bytes(64 << 20))
+        tasks.put_many(burst[:2000])
+        assert drain(tasks) == burst[:2000]
 
 
 def test_when_the_kernel_refuses_more_put_raises_and_nothing_is_lost():
