@@ -42,7 +42,8 @@ typedef struct pyfence_channel_view {
  * A message may be larger. create takes over a name whose creator or writer was killed.
  *
  * pipe_create makes both ends, for threads or forked children; if not `duplex`, the first only
- * receives. attach gives PYFENCE_REFUSED if the other end, or every reader, has come already. */
+ * receives. attach gives PYFENCE_REFUSED if the other end, or every reader, has come already; if
+ * that end was killed, it first waits for the name to be created again. */
 int pyfence_pipe_create(pyfence_channel **first, pyfence_channel **second, bool duplex,
                         uint64_t capacity);
 int pyfence_connection_create(pyfence_channel **end, const char *name, uint64_t capacity);

@@ -23,10 +23,8 @@ enum {
     PYFENCE_CHANNEL_MOST_INLINE = 32768 /* a longer message is always in a block of its own */
 };
 
-enum {
-    PYFENCE_AGAIN = 32,  /* make the next step */
-    PYFENCE_DROPPED = 33 /* another holder of this end closed it, or was killed using it */
-};
+/* Another holder of this end closed it, or was killed using it. */
+enum { PYFENCE_DROPPED = 33 };
 
 typedef struct {
     uint64_t kind;
@@ -57,9 +55,10 @@ typedef struct {
  *
  *   create    as the public calls; a pipe needs a name here
  *   join      takes the next free role. PYFENCE_NOT_FOUND for an object that is dead and has
- * nothing for a newcomer, or not ready yet: look for the name again import    a copy of a handle
- * that was exported with this role, these uses and this doorbell inspect   no role: for describe
- * and backlog only
+ * nothing for a newcomer, or not ready yet: look for the name again. PYFENCE_AGAIN likewise,
+ *             but the error is set, and if time runs out it is PYFENCE_REFUSED import    a copy of
+ * a handle that was exported with this role, these uses and this doorbell inspect   no role: for
+ * describe and backlog only
  */
 int pyfence_channel_create(pyfence_channel **channel, pyfence_name name,
                            const pyfence_channel_settings *settings);

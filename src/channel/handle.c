@@ -54,6 +54,8 @@ void pyfence_channel_forbid(pyfence_channel *channel, uint64_t uses)
 
 void pyfence_channel_interrupt(pyfence_channel *channel)
 {
+    if (!channel)
+        return;
     pyfence_channel_forbid(channel, PYFENCE_SENDS | PYFENCE_RECEIVES);
     if (pyfence_load(&channel->sleepers)) {
         pyfence_crowd_wake_everybody(&channel->in->readable);
@@ -139,7 +141,7 @@ void pyfence_channel_unreference(pyfence_channel *channel)
 
 const char *pyfence_channel_name(const pyfence_channel *channel)
 {
-    return pyfence_segment_name(channel->segment);
+    return channel ? pyfence_segment_name(channel->segment) : NULL;
 }
 
 void pyfence_channel_describe(const pyfence_channel *channel, pyfence_channel_info *info)

@@ -44,7 +44,7 @@ typedef struct {
 
     int (*format)(pyfence_channel *channel);
     int (*join)(pyfence_channel *channel);
-    bool (*abandoned)(pyfence_channel *channel); /* was its creator killed? */
+    bool (*abandoned)(pyfence_channel *channel); /* may create take its name over? */
     void (*close)(pyfence_channel *channel);     /* after the role has been given up */
 
     /* Is there room? With `grant`, it may be promised: that much is then in this member's grant. */

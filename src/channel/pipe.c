@@ -57,9 +57,13 @@ static uint64_t status_of(const pyfence_channel *channel, uint64_t role)
     return pyfence_role_status(channel->heap.region, &channel->shared->roles[role], role, false);
 }
 
+/* With both ends gone, whoever holds the name is only looking at it, in attach. */
 static bool abandoned(pyfence_channel *channel)
 {
-    return status_of(channel, 0) == PYFENCE_ROLE_DIED;
+    uint64_t creator = status_of(channel, 0);
+
+    return creator == PYFENCE_ROLE_DIED ||
+           (creator == PYFENCE_ROLE_CLOSED && pyfence_role_ended(status_of(channel, 1)));
 }
 
 /* Ends that meet by name ring each other through FIFOs. Each is opened before its end's role is
@@ -92,10 +96,13 @@ static int join(pyfence_channel *channel)
         return PYFENCE_NOT_FOUND;
     if (!taken && channel->heap.region->path && (status = open_fifos(channel, 1)) == PYFENCE_OK)
         status = pyfence_channel_claim(channel, 1, BOTH);
-    if (status == PYFENCE_REFUSED)
-        pyfence_fail(
-            ECONNREFUSED,
-            "the connection has both its ends already; create one for each peer, or use a queue");
+    if (status != PYFENCE_REFUSED)
+        return status;
+    /* A creator whose peer has died is likely to create the name again. */
+    status = status_of(channel, 1) == PYFENCE_ROLE_DIED ? PYFENCE_AGAIN : PYFENCE_REFUSED;
+    pyfence_fail(
+        ECONNREFUSED,
+        "the connection has both its ends already; create one for each peer, or use a queue");
     return status;
 }
 

@@ -87,8 +87,12 @@ int pyfence_channel_watch_messages(pyfence_channel *channel, int *descriptor)
 
 int pyfence_channel_fileno(pyfence_channel *channel, int *descriptor)
 {
-    int status = pyfence_channel_ready(channel, PYFENCE_RECEIVES);
+    int status;
 
+    if (!channel || !descriptor)
+        return PYFENCE_INVALID;
+    if ((status = pyfence_channel_ready(channel, PYFENCE_RECEIVES)) == PYFENCE_DROPPED)
+        return PYFENCE_STATE;
     /* An end that only sends has a descriptor too, which shows when the other is gone. */
     *descriptor = channel->doorbell[0];
     if (status == PYFENCE_STATE && *descriptor >= 0)

@@ -124,10 +124,11 @@ int pyfence_attach(const char *name, uint64_t kind, int64_t timeout_ns, pyfence_
         }
         if (status == PYFENCE_OK)
             status = accept(context, segment);
-        if (status != PYFENCE_NOT_FOUND)
+        if (status != PYFENCE_NOT_FOUND && status != PYFENCE_AGAIN)
             return status;
         if (last)
-            return pyfence_segment_why_missing(pyfence_name_of(name));
+            return status == PYFENCE_AGAIN ? PYFENCE_REFUSED
+                                           : pyfence_segment_why_missing(pyfence_name_of(name));
     }
 }
 

@@ -4,7 +4,8 @@
 
 #include "segment_calls.h"
 
-/* Takes a segment over, or closes it. PYFENCE_NOT_FOUND means to look for the name again. */
+/* Takes a segment over, or closes it. PYFENCE_NOT_FOUND means to look for the name again. So does
+ * PYFENCE_AGAIN, which becomes PYFENCE_REFUSED once the time is over. */
 typedef int (*pyfence_accept)(void *context, pyfence_segment *segment);
 
 /* Waits for an object of this kind that `accept` takes. */

@@ -218,17 +218,17 @@ void pyfence_segment_close(pyfence_segment *segment)
 
 void *pyfence_segment_data(const pyfence_segment *segment)
 {
-    return segment->region->base + PYFENCE_HEADER_SIZE;
+    return segment ? segment->region->base + PYFENCE_HEADER_SIZE : NULL;
 }
 
 const char *pyfence_segment_name(const pyfence_segment *segment)
 {
-    return segment->region->header.name;
+    return segment ? segment->region->header.name : NULL;
 }
 
 uint64_t pyfence_segment_size(const pyfence_segment *segment)
 {
-    return segment->region->header.size;
+    return segment ? segment->region->header.size : 0;
 }
 
 void pyfence_segment_describe(const pyfence_segment *segment, pyfence_segment_info *info)

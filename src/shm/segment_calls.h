@@ -23,6 +23,9 @@ enum {
     PYFENCE_KINDS = 4
 };
 
+/* A status beyond status.h: not yet, so ask again. */
+enum { PYFENCE_AGAIN = 32 };
+
 enum { PYFENCE_LONGEST_NAME = 255, PYFENCE_LONGEST_PATH = 4096 };
 
 typedef struct {
