@@ -8,6 +8,7 @@ can meet such a replacement, so it passes their calls on to the real thing.
 
 import builtins
 import contextlib
+import dis
 import functools
 import importlib
 import os
@@ -81,7 +82,7 @@ class Replacement(type):
         return types.new_class(name, real, more, lambda namespace: namespace.update(body))
 
     def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
-        return cls._pair[_under_test(sys._getframe().f_back)](*arguments, **keywords)
+        return cls._pair[_in_check(sys._getframe())](*arguments, **keywords)
 
     def __getattribute__(cls, name: str) -> Any:
         pair = type.__getattribute__(cls, "_pair")
@@ -124,6 +125,19 @@ def _replacement(real: Any, model: Any) -> Replacement:
     return _by_real[id(real)]
 
 
+def _wants_the_class(frame: Any, model: Any) -> bool:
+    """Whether the class that `frame` is fetching from a module would not do unless it is real."""
+    code = frame.f_code.co_code
+    steps = ((dis.opname[code[i]], code[i + 1]) for i in range(frame.f_lasti, len(code), 2))
+    steps = (step for step in steps if step[0] not in ("CACHE", "EXTENDED_ARG"))
+    (this, _), (following, count) = next(steps), next(steps, ("", 0))
+    if this not in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"):  # C code asks, such as pickle's
+        return True
+    # As in `type(a) is np.ndarray` and `a.view(np.ndarray)`. Such models pass for the real class.
+    is_operand = following == "IS_OP" or (following in ("CALL", "PRECALL") and count > 0)
+    return is_operand and not isinstance(model, type)
+
+
 @functools.cache
 def _module_class(base: Any, module: str) -> type:
     models = MODELS[module]
@@ -132,8 +146,9 @@ def _module_class(base: Any, module: str) -> type:
 
     def get(self: Any, name: str) -> Any:
         value = base.__getattribute__(self, name)
-        if name in models and _under_test(sys._getframe().f_back):
-            return _replacement(value, models[name])
+        if name in models and _under_test(caller := sys._getframe().f_back):
+            if not isinstance(value, type) or not _wants_the_class(caller, models[name]):
+                return _replacement(value, models[name])
         return value
 
     return type(base.__name__, (base,), {"__getattribute__": get, "__slots__": ()})

@@ -1,6 +1,8 @@
 """Short ways to check threads that share one Memory."""
 
+import ast
 import functools
+import operator
 
 import pytest
 
@@ -34,3 +36,28 @@ def hangs(*threads, memory="weak"):
 
 def raise_flag(buf):
     buf[0] = 1
+
+
+def as_real(make, name, expressions, **names):
+    """Evaluate each of a tuple of expressions, on real objects and in a check, and compare.
+
+    `name` stands for what `make` returns. If that is a buffer, its final bytes are compared too.
+    """
+    parts = ast.parse(f"{expressions},", mode="eval").body.elts
+    codes = [compile(ast.Expression(part), "<expression>", "eval") for part in parts]
+
+    def effects(subject):
+        log, namespace = [], {name: subject, "put": operator.setitem, **names}
+        for code in codes:
+            try:
+                log.append(repr(eval(code, namespace)))
+            except Exception as error:
+                log.append(type(error).__name__)
+        try:
+            return (*log, bytes(memoryview(subject)))
+        except TypeError:
+            return tuple(log)
+
+    ((modelled,),) = model.outcomes(lambda: [functools.partial(effects, make())])
+    real = effects(make())
+    assert modelled == real and "NameError" not in real, (modelled, real)

@@ -48,16 +48,15 @@ class _Connection(Handle):
     _outgoing: Line | None
     _reader = 0
 
-    def _build(self, key: Any, side: int, duplex: bool, rules: Rules) -> None:
-        self._label = "pipe" + self._label.lstrip("abcdefghijklmnopqrstuvwxyz")
-        lines = [Line(self._world, (key, i), self._label, rules) for i in (0, 1)]
+    def _build(self, key: Any, name: str, side: int, duplex: bool, rules: Rules) -> None:
+        lines = [Line(self._world, (key, i), name, rules) for i in (0, 1)]
         self._incoming = lines[side] if duplex or side == 0 else None
         self._outgoing = lines[1 - side] if duplex or side == 1 else None
 
     @classmethod
     def _pair(cls, duplex: bool, rules: Rules) -> tuple[Self, Self]:
-        key = world().serial()
-        return cls(key, 0, duplex, rules), cls(key, 1, duplex, rules)
+        key, name = world().serial(), world().label("pipe")
+        return cls(key, name, 0, duplex, rules), cls(key, name, 1, duplex, rules)
 
     @property
     def readable(self) -> bool:
@@ -190,7 +189,8 @@ class _PyfenceEnd(_Connection, Named):
 class _PyfenceConnection(_PyfenceEnd):
     @classmethod
     def create(cls, name: str | None = None, capacity: int = _CAPACITY) -> Self:
-        return super().create(name, world().serial(), 0, True, Rules(False, capacity=capacity))
+        rules = Rules(False, capacity=capacity)
+        return super().create(name, world().serial(), name or "pipe", 0, True, rules)
 
     @classmethod
     def attach(cls, name: str, timeout: float | None = 0) -> Any:

@@ -1,5 +1,6 @@
 """What the models of locks, channels and segments share: being named, attached and closed."""
 
+import re
 from typing import Any, NoReturn, Self
 
 from pyfence._hook import StandIn
@@ -71,9 +72,14 @@ class Thing(StandIn):
     def _begin(self, serial: Serial, arguments: tuple[Any, ...], keywords: Any = ()) -> Self:
         self._world, self._serial = world(), serial
         self._recipe = serial, arguments, keywords
-        self._label = self._world.label(type(self).__name__.strip("_").lower())
+        self._label = self._world.label(self._kind())
         self._build(*arguments, **dict(keywords))
         return self
+
+    @classmethod
+    def _kind(cls) -> str:
+        """For messages: "lock" for a _ThreadRLock."""
+        return re.findall("[A-Z][a-z]+", cls.__name__)[-1].lower()
 
     def _build(self, *arguments: Any, **keywords: Any) -> None:
         raise NotImplementedError
@@ -86,7 +92,7 @@ class Thing(StandIn):
 
     def __getattr__(self, name: str) -> NoReturn:
         if not name.startswith("__"):
-            refuse(f"`{name}` of a {type(self).__name__.strip('_')} cannot be followed; do without")
+            refuse(f"`{name}` of a {self._kind()} cannot be followed; do without")
         raise AttributeError(name)
 
 
@@ -148,7 +154,7 @@ class Named(Handle):
     def attach(cls, name: str, timeout: float | None = 0) -> Self:
         kind, recipe = Name(world(), "pyfence", name).hold(timeout)
         if kind is not cls:
-            refuse(f"{name!r} is not a {cls.__name__.strip('_')}; attach it as what it is")
+            refuse(f"{name!r} is not a {cls._kind()}; attach it as what it is")
         self = object.__new__(cls)._begin(*recipe)
         self._name = name
         return self

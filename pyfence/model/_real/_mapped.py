@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import sys
 from collections.abc import Iterator
 from multiprocessing import shared_memory
 from typing import Any, Self
@@ -47,12 +48,12 @@ class Mapping(Memory):
     def tell(self) -> int:
         return self._positions.get(world().thread, self._positions.get(None, 0))
 
-    def seek(self, pos: int, whence: int = os.SEEK_SET) -> int:
+    def seek(self, pos: int, whence: int = os.SEEK_SET) -> int | None:
         pos += (0, self.tell(), len(self))[whence]
         if not 0 <= pos <= len(self):
             raise ValueError("seek out of range")
         self._positions[world().thread] = pos
-        return pos
+        return pos if sys.version_info >= (3, 13) else None
 
     def read(self, n: int | None = None) -> bytes:
         start = self.tell()
