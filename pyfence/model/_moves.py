@@ -429,8 +429,10 @@ class Moves:
         node, graph = cursor.node, self._graph
         end = node.end
         if end is None and node.access.kind != STORE:
-            cells = self._piece(cursor)
-            end = self._advance(thread, cursor, graph.newest(cells), running=True).node.end
+            newest = graph.newest(self._piece(cursor))
+            if node.access.change and any(new != newest for new in node.access.change(newest)):
+                return None  # others can tell that it went on
+            end = self._advance(thread, cursor, newest, running=True).node.end
         if not isinstance(end, Waiting):
             return None
         for access, value in end.reads:

@@ -15,6 +15,7 @@ def transfer(
     item: int = 0,
     grain: int = 1,
     code: str = "",
+    verb: str = "",
 ) -> bytes:
     """Load the bytes `start:end`, or store `data` there.
 
@@ -29,7 +30,7 @@ def transfer(
     tears = () if size <= grain else _tears(block, start, end, grain, data)
     kind = LOAD if data is None else STORE
     return block.perform(
-        Access(kind, block.index, start, end, 0, data or b"", None, tears, "", code)
+        Access(kind, block.index, start, end, 0, data or b"", None, tears, verb, code)
     )
 
 

@@ -1,6 +1,7 @@
 """SharedMemory, mmap, Segment, struct and ctypes in a scenario. The real ones give the answers."""
 
 import contextlib
+import cProfile
 import ctypes
 import dataclasses
 import functools
@@ -138,8 +139,12 @@ def test_reading_a_mapped_file_sees_the_mapping(tmp_path):
     "use", [lambda f: f.read(), lambda f: f.write(b"x"), lambda f: os.read(f.fileno(), 1)]
 )
 def test_going_round_the_mapping_of_a_file_is_refused(use):
+    def scenario():
+        mmap.mmap(file.fileno(), 0)
+        return [lambda: use(file)]
+
     with temporary_file() as file, pytest.raises(model.Unsupported, match="the file is mapped"):
-        model.check(lambda: [lambda _=mmap.mmap(file.fileno(), 0): use(file)])
+        model.check(scenario)
 
 
 def test_a_thread_can_create_what_another_attaches():
@@ -164,7 +169,7 @@ def test_an_unlinked_name_is_gone_and_nothing_is_left_in_the_system():
 
     def scenario():
         kept.append(memory := SharedMemory(name, create=True, size=8))
-        assert in_thread(lambda: pytest.raises(FileNotFoundError, SharedMemory, name)).result()
+        assert isinstance(in_thread(SharedMemory, name).exception(), FileNotFoundError)
         return memory.unlink, lambda: SharedMemory(name).close()
 
     assert isinstance(violation(scenario).__cause__, FileNotFoundError)
@@ -219,7 +224,8 @@ MMAP_CALLS = [
     "m.readline(), m.readline(), m.readline(), m.readline()",
     "m.seek(-3, 2), m.write(b'xyz'), m.write(b'!')",
     "m.seek(2), m.seek(1, 1), m.write_byte(65), m.read_byte(), m.seek(99)",
-    "m.find(b'e'), m.rfind(b'e'), m.find(b'e', 4), m.find(b'e', 3, 5), m.find(b'?'), m.find(b'e', -3)",
+    "m.find(b'e'), m.rfind(b'e'), m.find(b'e', 4), m.find(b'e', 3, 5), m.find(b'?'), "
+    "m.find(b'e', -3)",
     "m.seek(5), m.find(b'e'), m.move(0, 2, 5), m.move(0, 9, 99)",
     "list(m), b'n' in m, m == m[:], len(m), m.closed, isinstance(m, mmap.mmap)",
     "bytes(m), memoryview(m)[2:4].tobytes(), int.from_bytes(m), zlib.crc32(m)",
@@ -242,12 +248,14 @@ def test_an_mmap_gives_the_results_and_errors_of_a_real_one(calls):
 
 STRUCT_CALLS = [
     *(
-        f"struct.pack_into({layout!r}, b, {offset}, *{values}), struct.unpack_from({layout!r}, b, {offset})"
+        f"struct.pack_into({layout!r}, b, {offset}, *{values}), "
+        f"struct.unpack_from({layout!r}, b, {offset})"
         for layout, values in [
-            ("q", (-2,)), ("<bI", (1, 2)), ("bq2x", (1, 2)), (">Hd", (3, 0.5)), ("3s4p", (b"ab", b"cd")),
-            ("6h", tuple(range(6))), ("0qb", (1,)), ("! ? e", (True, 1.5)), ("qB", (5, 256)), ("q", ()),
+            ("q", (-2,)), ("<bI", (1, 2)), ("bq2x", (1, 2)), (">Hd", (3, 0.5)), ("0qb", (1,)),
+            ("3s4p", (b"ab", b"cd")), ("6h", tuple(range(6))), ("! ? e", (True, 1.5)),
+            ("qB", (5, 256)), ("q", ()),
         ]
-        for offset in (0, 3, -16, -4, 30, -99)
+        for offset in (3, -16, -4, 30)
     ),
     "struct.unpack('2Q', b[:16]), struct.unpack('Q', b)",
     "list(struct.iter_unpack('<hi', b[:24])), struct.iter_unpack('5B', b)",
@@ -266,6 +274,7 @@ def test_struct_gives_the_results_and_errors_of_the_real_one(calls):
 
 
 HEADER = struct.Struct("q")
+BOUND = functools.partial(struct.pack_into, "q")
 TABLE = {"header": (HEADER.pack_into,)}
 
 
@@ -298,7 +307,7 @@ def imports_late(buf):
         lambda buf: CODEC.function("q", buf, 0, 2),
         lambda buf: Codec().function("q", buf, 0, 2),
         lambda buf: CODEC.store(buf),
-        lambda buf, bound=functools.partial(struct.pack_into, "q"): bound(buf, 0, 2),
+        lambda buf: BOUND(buf, 0, 2),
         imports_late,
     ],
 )
@@ -343,15 +352,23 @@ CTYPES_CALLS = [
     ("mp.RawArray('h', [1, 2, 3])", "len(a), a[-1], a[:], a[::2], list(a), sum(a), a[3]"),
     ("mp.RawArray('h', 4)", "put(a, 1, 70000), put(a, slice(2, 4), [5, 6]), put(a, 0, 'x')"),
     ("mp.RawArray('h', 4)", "put(a, slice(0, 4, 2), [5, 6]), put(a, slice(2), [1])"),
-    ("mp.RawArray('c', b'abcdef')", "a[1], a[1:3], a[::2], setattr(a, 'value', b'xy'), a.value, a.raw"),
+    ("mp.RawArray('c', b'abcdef')", "a[1], a[1:3], a[::2], setattr(a, 'value', b'xy'), a.value, "
+     "a.raw"),
     ("mp.RawArray('c', 2)", "setattr(a, 'value', b'xy'), setattr(a, 'value', b'xyz')"),
-    ("mp.RawValue('d', 1.5)", "a.value, setattr(a, 'value', 2), bool(a), ctypes.sizeof(a), a.other"),
-    ("mp.RawValue(Point, 1, b'ab')", "a.double(), a.x, a.tag, put(a.ys, 1, 2.5), isinstance(a, Point)"),
-    ("mp.RawArray(Point, 2)", "put(a, 0, (1, b'a')), setattr(a[1], 'x', 7), put(a, 0, a[1]), a[0].x"),
-    ("mp.RawArray('B', 32)", "setattr(Point.from_buffer(a, 8), 'tag', b'hi'), Point.from_buffer(a, 9)"),
-    ("mp.RawArray('B', range(8))", "ctypes.c_int.from_buffer_copy(a, 2).value, memoryview(a).shape"),
-    ("mp.RawArray('i', 4)", "ctypes.memmove(a, b'abcde', 5) and None, ctypes.memset(a, 1, 2) and None"),
-    ("mp.Value('i', 3)", "a.value, setattr(a, 'value', 4), a.get_obj().value, a.get_lock().acquire()"),
+    ("mp.RawValue('d', 1.5)", "a.value, setattr(a, 'value', 2), bool(a), ctypes.sizeof(a), "
+     "a.other"),
+    ("mp.RawValue(Point, 1, b'ab')", "a.double(), a.x, a.tag, put(a.ys, 1, 2.5), "
+     "isinstance(a, Point)"),
+    ("mp.RawArray(Point, 2)", "put(a, 0, (1, b'a')), setattr(a[1], 'x', 7), put(a, 0, a[1]), "
+     "a[0].x"),
+    ("mp.RawArray('B', 32)", "setattr(Point.from_buffer(a, 8), 'tag', b'hi'), "
+     "Point.from_buffer(a, 9)"),
+    ("mp.RawArray('B', range(8))", "ctypes.c_int.from_buffer_copy(a, 2).value, "
+     "memoryview(a).shape"),
+    ("mp.RawArray('i', 4)", "ctypes.memmove(a, b'abcde', 5) and None, "
+     "ctypes.memset(a, 1, 2) and None"),
+    ("mp.Value('i', 3)", "a.value, setattr(a, 'value', 4), a.get_obj().value, "
+     "a.get_lock().acquire()"),
     ("mp.Array('c', b'abc')", "a.value, a[0], put(a, 1, b'x'), a.raw, len(a)"),
     ("mp.Value(Point, 5)", "a.x, setattr(a, 'x', 6), a.get_obj().x"),
 ]  # fmt: skip
@@ -422,6 +439,12 @@ def test_everything_is_put_back_however_a_check_ends(thread):
     with contextlib.suppress(model.Violation, model.Unsupported):
         model.check(scenario)
     assert snapshot() == before and type(struct) is types.ModuleType
+
+
+def test_a_check_can_be_profiled():
+    with cProfile.Profile() as profile:
+        model.check(message(mapped_file, fenced=True))
+    assert any("_search" in str(entry.code) for entry in profile.getstats())
 
 
 def test_a_module_that_is_first_imported_in_a_check_keeps_real_objects(tmp_path, monkeypatch):

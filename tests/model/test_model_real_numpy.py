@@ -20,7 +20,8 @@ pytestmark = pytest.mark.one_backend
 RECORD = np.dtype([("id", "u4"), ("pos", "f4", 2), ("tag", "S4")])
 CALLS = [
     "a[1, 2], a[-1, -1], a[3, 0], a[0, 0, 0], a[1][2], a[np.int8(1), 1], a[1.0]",
-    "a[1].tolist(), a[:, 1].tolist(), a[::-1, ::2].tolist(), a[1:1].tolist(), a[None, ..., 1].shape",
+    "a[1].tolist(), a[:, 1].tolist(), a[::-1, ::2].tolist(), a[1:1].tolist(), "
+    "a[None, ..., 1].shape",
     "a[[2, 0]], a[[0, 1], [3, 2]], a[a > 9], a[[]], a[a[0] % 3], a[[7]], a[True].shape",
     "put(a, (1, 2), -1), put(a, 0, [9, 8, 7, 6]), put(a, (..., 3), 0), put(a, 0, [1, 2])",
     "put(a, (0, 0), 1 << 40), put(a, (0, 0), 2.7), put(a, (0, 1), 'x'), put(a, (0, 2), [1, 2])",
@@ -28,27 +29,41 @@ CALLS = [
     "a == 5, (a != a).any(), 3 < a, a == np.arange(4), np.arange(4) >= a, a == 'x', 7 in a",
     "a.sum(), a.max(axis=0), a.mean(), np.sum(a, 1), a.any(), np.all(a), a.argmax(), np.median(a)",
     "a + 1, -a, 2.5 * a, a @ a.T, divmod(a, 3), np.sqrt(a), np.add.reduce(a), a.cumsum(), abs(a)",
-    "np.copyto(a, 7), np.copyto(a[1], [1, 2, 3, 4]), np.copyto(a, 0, where=a == 2), np.copyto(a, .5)",
+    "np.copyto(a, 7), np.copyto(a[1], [1, 2, 3, 4]), np.copyto(a, 0, where=a == 2), "
+    "np.copyto(a, .5)",
     "np.copyto(local := np.zeros((3, 4), int), a), local, put(local, 0, a[2]), local",
-    "a[0].__iadd__(5).tolist(), np.multiply(a[1], 2, out=a[2]).tolist(), a.sum(0, out=a[0]).tolist()",
+    "a[0].__iadd__(5).tolist(), np.multiply(a[1], 2, out=a[2]).tolist(), "
+    "a.sum(0, out=a[0]).tolist()",
     "np.add(a, 1, out=a, where=a > 5).tolist(), np.add.at(a, (0, [1, 1]), 5), a.__itruediv__(2)",
-    "a.fill(3), a.put([0, 5], [1, 2]), np.putmask(a, a < 3, 9), np.fill_diagonal(a, 0), a[0].sort()",
-    "put(a.T, (3, 0), 99), put(a.reshape(-1), 5, 98), put(a.ravel(), 6, 97), put(a.T.ravel(), 0, 96)",
-    "put(a.view('u1'), (0, 1), 1), put(np.asarray(a), 1, 4), put(np.array(a), 2, 4), put(a.flat, 9, 0)",
-    "put(np.split(a, 3)[1], 0, 5), put(a.astype('i4', copy=False), 0, 1), put(a.astype('i4'), 2, 1)",
+    "a.fill(3), a.put([0, 5], [1, 2]), np.putmask(a, a < 3, 9), np.fill_diagonal(a, 0), "
+    "a[0].sort()",
+    "put(a.T, (3, 0), 99), put(a.reshape(-1), 5, 98), put(a.ravel(), 6, 97), "
+    "put(a.T.ravel(), 0, 96)",
+    "put(a.view('u1'), (0, 1), 1), put(np.asarray(a), 1, 4), put(np.array(a), 2, 4), "
+    "put(a.flat, 9, 0)",
+    "put(np.split(a, 3)[1], 0, 5), put(a.astype('i4', copy=False), 0, 1), "
+    "put(a.astype('i4'), 2, 1)",
     "put(a.copy(), 0, 1), put(copy.copy(a), 0, 1), put(np.asarray(a, float), 0, 1), a.flatten()",
-    "a.shape, a.dtype, a.T.strides, a.nbytes, len(a), a.flags.c_contiguous, isinstance(a, np.ndarray)",
-    "bool(a), bool(a[0, :1]), int(a[1, 1, ...]), a.item(5), str(a), [row.sum() for row in a], a.nope",
-    "bytes(a), a.T.tobytes(), bytes(a[:, 1]), memoryview(a)[1, 1], pickle.loads(pickle.dumps(a[1]))",
+    "a.shape, a.dtype, a.T.strides, a.nbytes, len(a), a.flags.c_contiguous, "
+    "isinstance(a, np.ndarray)",
+    "bool(a), bool(a[0, :1]), int(a[1, 1, ...]), a.item(5), str(a), [row.sum() for row in a], "
+    "a.nope",
+    "bytes(a), a.T.tobytes(), bytes(a[:, 1]), memoryview(a)[1, 1], "
+    "pickle.loads(pickle.dumps(a[1]))",
     "np.concatenate([a, a]), np.array([a[0], a[1]]), np.where(a > 3), np.array_equal(a, a + 0)",
-    "type(local := a + 1) is np.ndarray, local.view(np.ndarray), pickle.loads(pickle.dumps(local, 2))",
+    "type(local := a + 1) is np.ndarray, local.view(np.ndarray), "
+    "pickle.loads(pickle.dumps(local, 2))",
     "np.zeros_like(a), np.shares_memory(a, a[1]), np.shares_memory(a[0], a[1]), np.arange(20)[a]",
     "a.setflags(write=False), put(a, 0, 1), a.fill(0), setattr(a, 'shape', (2, 6)), a[1, 0]",
     "np.frombuffer(a, 'u2', 3, 4).tolist(), np.frombuffer(a, 'u8', 99), np.ndarray(99, 'i4', a)",
-    "np.ndarray((2, 2), 'i4', a, 4, (16, 8)).tolist(), np.ndarray((2, 2), 'i2', a, order='F').tolist()",
-    "(r := np.frombuffer(a, RECORD)).shape, r[1]['id'], r['pos'][2].tolist(), r[0][0], r[1]['pos'].sum()",
-    "put(r := np.frombuffer(a, RECORD), 0, (1, (2, 3), b'ab')), put(r[1], 'id', 5), put(r, 2, r[0])",
-    "put((r := np.frombuffer(a, RECORD))['tag'], 1, b'x'), r[0] == r[1], len(r[0]), r[['id']].tolist()",
+    "np.ndarray((2, 2), 'i4', a, 4, (16, 8)).tolist(), "
+    "np.ndarray((2, 2), 'i2', a, order='F').tolist()",
+    "(r := np.frombuffer(a, RECORD)).shape, r[1]['id'], r['pos'][2].tolist(), r[0][0], "
+    "r[1]['pos'].sum()",
+    "put(r := np.frombuffer(a, RECORD), 0, (1, (2, 3), b'ab')), put(r[1], 'id', 5), "
+    "put(r, 2, r[0])",
+    "put((r := np.frombuffer(a, RECORD))['tag'], 1, b'x'), r[0] == r[1], len(r[0]), "
+    "r[['id']].tolist()",
 ]  # fmt: skip
 
 

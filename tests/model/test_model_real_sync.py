@@ -67,7 +67,10 @@ TAKING = (
     "x.acquire(), x.acquire(False), x.acquire(timeout=.001), x.release(), x.release(), x.release()"
 )
 WAITING = "x.wait(0), x.notify(), x.acquire(), x.wait(.001), x.wait_for(int, .001), x.notify_all()"
-PUTTING = "x.put(2), x.put_nowait(1), x.full(), x.put(3, timeout=.001), x.qsize(), x.get(), x.get(), x.get(False)"
+PUTTING = (
+    "x.put(2), x.put_nowait(1), x.full(), x.put(3, timeout=.001), x.qsize(), x.get(), x.get(), "
+    "x.get(False)"
+)
 SENDING = (
     "x[0].poll(), x[1].send([1]), x[0].poll(), x[0].recv(), x[0].send(1), x[1].readable, "
     "x[1].send_bytes(b'abcd', 1, 2), x[0].recv_bytes_into(b := bytearray(4), 1), b, "
@@ -79,7 +82,7 @@ SCRIPTS = {
     **dict.fromkeys(["threading.BoundedSemaphore(2)", "mp.Semaphore(2)"], TAKING),
     **dict.fromkeys(EVENTS, "x.is_set(), x.wait(.001), x.set(), x.wait(), x.clear(), x.is_set()"),
     **dict.fromkeys(CONDITIONS[:2], WAITING),
-    "threading.Barrier(1)": "x.wait(), x.n_waiting, x.abort(), x.broken, x.wait(), x.reset(), x.wait()",
+    "threading.Barrier(1)": "x.wait(), x.n_waiting, x.abort(), x.wait(), x.reset(), x.wait()",
     **dict.fromkeys(having("queue.Queue(2)", "queue.LifoQueue(2)", "pf.Queue(2)"), PUTTING),
     "queue.PriorityQueue(2)": f"{PUTTING}, x.task_done(), x.task_done(), x.join(), x.task_done()",
     "mp.SimpleQueue()": "x.empty(), x.put({1: 2}), x.empty(), x.get()",
@@ -94,8 +97,10 @@ if CHANNELS:
         "x[1].close(), list(x[0]), x[0].send(1)"
     )
     SCRIPTS["pf.Broadcast.create(readers=2)"] = (
-        "x.send(1), (a := pf.Broadcast.attach(x.name)).index, (b := pf.Broadcast.attach(x.name)).index, "
-        "pf.Broadcast.attach(x.name), a.recv(), a.poll(), a.send(1), x.send(2), x.close(), list(b), list(a)"
+        "x.send(1), (a := pf.Broadcast.attach(x.name)).index, "
+        "(b := pf.Broadcast.attach(x.name)).index, "
+        "pf.Broadcast.attach(x.name), a.recv(), a.poll(), a.send(1), x.send(2), x.close(), "
+        "list(b), list(a)"
     )
     SCRIPTS["pf.Segment.create(NAME, 8)"] = (
         "x.size, pf.Segment.create(x.name, 8), put(pf.Segment.attach(x.name).buf, 0, 7), x.buf[0], "

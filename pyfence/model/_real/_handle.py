@@ -10,6 +10,12 @@ from .._view import refuse
 from ._word import Word
 from ._world import Serial, World, world
 
+# What the real objects have, and their models do not.
+_UNMODELLED = frozenset(
+    "fileno asend arecv asend_bytes arecv_bytes aput aget queue mutex not_empty not_full "
+    "all_tasks_done unfinished_tasks shutdown _semlock _reader _writer _handle".split()
+)
+
 _Entry = tuple[Any, int] | None  # what a name stands for, and how many hold it
 
 
@@ -79,7 +85,7 @@ class Thing(StandIn):
     @classmethod
     def _kind(cls) -> str:
         """For messages: "lock" for a _ThreadRLock."""
-        return re.findall("[A-Z][a-z]+", cls.__name__)[-1].lower()
+        return str(re.findall("[A-Z][a-z]+", cls.__name__)[-1]).lower()
 
     def _build(self, *arguments: Any, **keywords: Any) -> None:
         raise NotImplementedError
@@ -91,9 +97,9 @@ class Thing(StandIn):
         refuse(f"this {self._label} cannot be followed through a pickle; give it to the thread")
 
     def __getattr__(self, name: str) -> NoReturn:
-        if not name.startswith("__"):
+        if name in _UNMODELLED:
             refuse(f"`{name}` of a {self._kind()} cannot be followed; do without")
-        raise AttributeError(name)
+        raise AttributeError(f"the model of a {self._kind()} has no attribute {name!r}")
 
 
 class Handle(Thing):

@@ -86,7 +86,7 @@ class Struct(struct.Struct):
 
     def _store(self, view: View, start: int, data: bytes) -> None:
         if data:
-            transfer(view._block, start, start + len(data), bytes(len(data)))
+            transfer(view._block, start, start + len(data), bytes(len(data)), verb="clear")
         for begin, end, _, item, code in _fields(self.format):
             transfer(view._block, start + begin, start + end, data[begin:end], item=item, code=code)
 

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import gc
 import inspect
 import os
@@ -138,10 +139,15 @@ def world() -> World:
     return check.world
 
 
-@contextlib.contextmanager
-def _profiled(here: World, aliases: bool) -> Iterator[None]:
-    """The threads are traced; what else the code under test runs is seen this way."""
-    outer = sys.getprofile()
+def _profile(function: Any) -> Callable[[], None]:
+    """Set a profile function, and return what puts the earlier one back."""
+    outer: Any = sys.getprofile()
+    sys.setprofile(function)
+    return getattr(outer, "enable", lambda: sys.setprofile(outer))  # cProfile's is no function
+
+
+def _entering(here: World, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call the scenario or at_end, with aliases swapped as the trace function does in a thread."""
 
     def profile(frame: types.FrameType, event: str, argument: Any) -> None:
         if event == "call" and _aliases.is_new(frame.f_code):
@@ -149,26 +155,23 @@ def _profiled(here: World, aliases: bool) -> Iterator[None]:
         elif event == "c_call" and here.on_c_call is not None:
             here.on_c_call(argument)
 
-    if aliases:
-        sys.setprofile(profile)
+    restore = _profile(profile)
     try:
-        yield
+        return function(*arguments)
     finally:
-        if aliases:
-            sys.setprofile(outer)
+        restore()
 
 
 def _watch_c_calls(here: World) -> None:
     """From now until the run ends."""
-    outer = sys.getprofile()
 
     def profile(frame: types.FrameType, event: str, argument: Any) -> None:
         if here.run is None or not here.run.active:
-            sys.setprofile(outer)
+            restore()
         elif event == "c_call" and here.on_c_call is not None:
             here.on_c_call(argument)
 
-    sys.setprofile(profile)
+    restore = _profile(profile)
 
 
 def watch_c_calls(here: World, function: Callable[[Any], None]) -> None:
@@ -178,6 +181,11 @@ def watch_c_calls(here: World, function: Callable[[Any], None]) -> None:
             _watch_c_calls(here)
 
 
+def _threads(scenario: Callable[[], Any]) -> Any:
+    made = scenario()
+    return tuple(made) if inspect.isgenerator(made) else made
+
+
 def _set_up(check: Check, scenario: Callable[[], Any]) -> Any:
     run, first = current(), check.world is None
     assert run is not None
@@ -185,20 +193,12 @@ def _set_up(check: Check, scenario: Callable[[], Any]) -> Any:
     if check.refusal is not None:
         raise Unsupported(check.refusal)
     here = check.world = World(check, run)
-    with _profiled(here, first):
-        made = scenario()
-        if inspect.isgenerator(made):
-            made = tuple(made)
+    made = _entering(here, _threads, scenario) if first else _threads(scenario)
     if isinstance(made, tuple | list) and (first or check.names_files or here.wants_survey):
         here.survey(made)
         check.names_files |= first and any(is_file(value) for value, _ in here.given.values())
-    if (at_end := run.at_end) is not None:
-
-        def profiled(results: tuple[Any, ...]) -> Any:
-            with _profiled(here, True):
-                return at_end(results)
-
-        run.at_end = profiled
+    if run.at_end is not None:
+        run.at_end = functools.partial(_entering, here, run.at_end)
     if here.on_c_call is not None:
         _watch_c_calls(here)
     return made
