@@ -26,13 +26,21 @@ MODELS: dict[str, dict[str, Any]] = {}
 METHODS: dict[tuple[type, str], Callable[..., Any]] = {}
 # By a class: what makes a replacement for one of its instances.
 INSTANCES: dict[type, Callable[[Any], Any]] = {}
-# By a base class: class methods for the subclasses on which the code under test may call them.
-CLASS_METHODS: dict[type, dict[str, Callable[..., Any]]] = {}
+# By a base class: given a subclass that the code under test can get at, the members to add to it.
+SUBCLASSES: dict[type, Callable[[type, frozenset[str]], dict[str, Any]]] = {}
 # By the name of a package that is imported only if the code does: the module that models it.
 OPTIONAL: dict[str, str] = {}
 
-# These parts of the standard library only pass the user's calls on.
-_FORWARDERS = tuple(os.path.join("multiprocessing", f) for f in ("context.py", "shared_memory.py"))
+# These parts of libraries only pass the user's calls on.
+_FORWARDERS = tuple(
+    os.path.normpath(f"{file}.py")
+    for file in (
+        "multiprocessing/context",
+        "multiprocessing/shared_memory",
+        "numpy/lib/format",
+        "numpy/lib/_format_impl",
+    )
+)
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "pyfence", "pytest", "_pytest"}
 _IMPLICIT = frozenset({"__init__", "__new__", "__call__", "__enter__", "__func__"})
 _MAX_DEPTH, _MAX_ITEMS = 6, 256
@@ -274,18 +282,14 @@ class _Walk:
             for base in value.__mro__:
                 if _is_users(base.__module__) and not base.__flags__ & 1 << 8:  # not immutable
                     self.namespace(base, vars(base), depth)
-                for name, method in CLASS_METHODS.get(base, {}).items():
-                    if name in self._names and base is not value and not _defines(value, name):
-                        self.put(value, name, _ABSENT, classmethod(method))
+                if base in SUBCLASSES and base is not value:
+                    for name, member in SUBCLASSES[base](value, self._names).items():
+                        self.put(value, name, _ABSENT, member)
         elif _is_users(kind.__module__) or kind is types.SimpleNamespace:
             self.replaced(kind, depth)
             with contextlib.suppress(AttributeError):
                 members = object.__getattribute__(value, "__dict__")
                 self.namespace(members, members, depth)
-
-
-def _defines(cls: type, name: str) -> bool:
-    return any(name in vars(base) for base in cls.__mro__)
 
 
 def _is_users(module: object) -> bool:

@@ -18,6 +18,8 @@ from ._tears import transfer
 if TYPE_CHECKING:
     from typing import type_check_only
 
+_AMBIGUOUS = "it is not known if items or bytes are wanted here; call tolist() or tobytes()"
+
 
 class Buffer(StandIn):
     """Stands for an object that exports a buffer."""
@@ -34,6 +36,25 @@ class Buffer(StandIn):
 
     def __bytes__(self) -> bytes:
         return self._as_view().tobytes()
+
+    def _items(self) -> Iterator[Any]:
+        raise NotImplementedError
+
+    def _copied_by(self, instruction: str, text: str) -> bool:
+        """Whether the code that iterates over it takes all its bytes at once."""
+        return False
+
+    def __iter__(self) -> Iterator[Any]:
+        # A bytearray would copy a real buffer's bytes, and falls back on iterating over this one.
+        caller = sys._getframe(1)
+        code = caller.f_code
+        if (instruction := dis.opname[code.co_code[caller.f_lasti]]) != "GET_ITER":
+            text = span_at(code, caller.f_lasti).text()
+            if text.startswith("bytearray(") or self._copied_by(instruction, text):
+                return iter(bytes(self))
+            if not text and "bytearray" in code.co_names and self._as_view().format != "B":
+                refuse(_AMBIGUOUS)
+        return self._items()
 
     def _open(self, cls: type, verb: str, offset: int, **keywords: Any) -> Any:
         return self._as_view()._open(cls, verb, offset, **keywords)
@@ -142,20 +163,14 @@ class View(Buffer):
         """Read all of it, as hexadecimal digits."""
         return self.tobytes().hex(*separator)
 
-    def __iter__(self) -> Iterator[Any]:
-        # A bytearray would copy a real buffer's bytes, and falls back on iterating over this one.
-        caller = sys._getframe(1)
-        instruction = dis.opname[caller.f_code.co_code[caller.f_lasti]]
-        if instruction != "GET_ITER":
-            text = span_at(caller.f_code, caller.f_lasti).text()
-            if text.startswith("bytearray("):
-                return iter(self.tobytes())
-            copies = instruction in ("STORE_SUBSCR", "STORE_SLICE") or ".extend(" in text
-            if self.format != "B" and (copies or "bytearray" in caller.f_code.co_names):
-                refuse("it is not known if items or bytes are wanted; call tolist() or tobytes()")
-            if copies:
-                return iter(self.tobytes())
+    def _items(self) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
+
+    def _copied_by(self, instruction: str, text: str) -> bool:
+        copies = instruction in ("STORE_SUBSCR", "STORE_SLICE") or ".extend(" in text
+        if copies and self.format != "B":
+            refuse(_AMBIGUOUS)
+        return copies
 
     def __eq__(self, other: Any) -> bool:
         try:

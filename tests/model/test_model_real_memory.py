@@ -147,6 +147,32 @@ def test_going_round_the_mapping_of_a_file_is_refused(use):
         model.check(scenario)
 
 
+@pytest.mark.parametrize("use", [lambda: pf.SharedArray(2, "i8"), lambda: pf.Latest.attach("a")])
+def test_shared_objects_that_have_no_model_are_refused(use, monkeypatch):
+    for name in ("SharedArray", "Latest"):
+        monkeypatch.setattr(pf, name, type(name, (), {}), raising=False)
+    with pytest.raises(model.Unsupported, match="use a Segment"):
+        model.check(lambda: [use])
+
+
+def test_a_subclass_of_mmap_is_refused():
+    class Ring(mmap.mmap):
+        pass
+
+    with pytest.raises(model.Unsupported, match="Ring derives from mmap"):
+        model.check(lambda: [lambda: Ring(-1, 8)])
+
+
+@pytest.mark.parametrize("make", [lambda: mmap.mmap(-1, 8), lambda: sharedctypes.RawArray("i", 2)])
+def test_a_bytearray_copies_a_buffer_in_one_access(make):
+    def scenario():
+        buffer = make()
+        words = memoryview(buffer).cast("B").cast("q")
+        return lambda: words.__setitem__(0, -1), lambda: bytearray(buffer)
+
+    assert model.outcomes(scenario) == {(None, bytes(8)), (None, b"\xff" * 8)}
+
+
 def test_a_thread_can_create_what_another_attaches():
     def create():
         SharedMemory("late", create=True, size=8).buf[0] = 42

@@ -173,6 +173,15 @@ def test_a_memmap_is_modelled(tmp_path):
     assert model.outcomes(scenario) == {(None, 2), (None, 3)}
 
 
+def test_an_array_that_is_loaded_as_a_mapping_is_modelled(tmp_path):
+    def mapped():
+        return np.load(tmp_path / "a.npy", mmap_mode="r+")
+
+    np.save(tmp_path / "a.npy", np.array([2]))
+    threads = lambda: mapped().fill(3), lambda: int(mapped()[0])
+    assert model.outcomes(lambda: threads) == {(None, 2), (None, 3)}
+
+
 def keeps_a_view(array):
     view = array.__array__()  # as C code gets it
     array[0] = 1

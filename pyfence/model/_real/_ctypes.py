@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from multiprocessing import sharedctypes
 from typing import Any
 
-from .._aliases import CLASS_METHODS, MODELS
+from .._aliases import MODELS, SUBCLASSES
 from .._memory import bytes_of
 from .._tears import transfer
 from .._view import Buffer, View, refuse
@@ -114,7 +114,7 @@ class _Object(Buffer):
             for i, each in zip(places, value, strict=True):
                 self[i] = each
 
-    def __iter__(self) -> Iterator[Any]:
+    def _items(self) -> Iterator[Any]:
         return (self[i] for i in range(self._kind._length_))
 
     # Values and fields.
@@ -178,6 +178,13 @@ def _from_buffer_copy(kind: Any, source: Any, offset: int = 0) -> Any:
         source = source._as_view().cast("B")[offset : offset + ctypes.sizeof(kind)].tobytes()
         offset = 0
     return type(kind).from_buffer_copy(kind, source, offset)
+
+
+def _class_methods(kind: type, names: frozenset[str]) -> dict[str, Any]:
+    """The real ones belong to the metaclass, which cannot be changed."""
+    methods = {"from_buffer": _from_buffer, "from_buffer_copy": _from_buffer_copy}
+    missing = names.difference(*map(vars, kind.__mro__))
+    return {name: classmethod(method) for name, method in methods.items() if name in missing}
 
 
 def _shared(private: Any) -> _Object:
@@ -254,4 +261,4 @@ MODELS["ctypes"] = {
     for name in ("addressof", "byref", "pointer", "cast", "string_at")
 } | {"sizeof": _sizeof, "memmove": _memmove, "memset": _memset}
 for _base in (ctypes._SimpleCData, ctypes.Array, ctypes.Structure, ctypes.Union):
-    CLASS_METHODS[_base] = {"from_buffer": _from_buffer, "from_buffer_copy": _from_buffer_copy}
+    SUBCLASSES[_base] = _class_methods

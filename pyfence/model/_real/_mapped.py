@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from multiprocessing import shared_memory
 from typing import Any, Self
 
-from .._aliases import METHODS, MODELS
+from .._aliases import METHODS, MODELS, SUBCLASSES
 from .._memory import Memory, bytes_of
 from .._run import Block
 from .._view import as_view, refuse
@@ -39,7 +39,7 @@ class Mapping(Memory):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __iter__(self) -> Iterator[bytes]:
+    def _items(self) -> Iterator[bytes]:
         return (self[i : i + 1] for i in range(len(self)))
 
     def size(self) -> int:
@@ -192,11 +192,28 @@ def _attach_segment(name: str) -> _Segment:
     return _Segment.attach(name)
 
 
+class _Unmodelled:
+    """Threads that attached to a real one by name would talk unseen."""
+
+    def __new__(cls, *_: object, **__: object) -> Self:
+        refuse("this kind of object cannot be followed; use a Segment, or numpy on its `buf`")
+
+    @classmethod
+    def create(cls, *_: object, **__: object) -> Self:
+        return cls()
+
+    attach = create
+
+
 METHODS[shared_memory.SharedMemory, "__init__"] = _shared_memory
 METHODS[shared_memory.SharedMemory, "close"] = _close
 METHODS[shared_memory.SharedMemory, "unlink"] = _unlink
+SUBCLASSES[mmap.mmap] = lambda kind, _: refuse(
+    f"{kind.__name__} derives from mmap, and so cannot be followed; let it hold an mmap instead"
+)
 MODELS["mmap"] = {"mmap": _mmap}
 MODELS["multiprocessing.resource_tracker"] = dict.fromkeys(
     ("register", "unregister"), lambda name, rtype: None
 )
 MODELS.setdefault("pyfence", {})["Segment"] = _Segment
+MODELS["pyfence"].update(Latest=_Unmodelled, SharedArray=_Unmodelled)

@@ -266,7 +266,7 @@ class Array(Buffer, NDArrayOperatorsMixin):
     def __len__(self) -> int:
         return len(self._dtype.names if self._record else self._shadow())
 
-    def __iter__(self) -> Iterator[Any]:
+    def _items(self) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
 
     # numpy's protocols.
