@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ._layout import Cell, Piece
-from ._ops import ACQ_REL, ACQUIRE, FENCE, LOAD, LOADS, RELEASE, STORE, STORES, TOTAL
+from ._ops import ACQ_REL, ACQUIRE, FENCE, LOAD, LOADS, RELAXED, RELEASE, STORE, STORES, TOTAL
 from ._source import Stack
 from ._tree import Node
 
@@ -111,6 +111,8 @@ class Graph:
         self.accesses: defaultdict[Cell, int] = defaultdict(int)
         self.clock = 0  # never goes back
         self.late = 0
+        self.fallible = 0  # the writes of compare-exchanges
+        self.unsure = 0  # the reads that one of those orders, which it would not do if it failed
         self.pending = 0  # the late reads that have no source yet
         self.total = 0  # the seq_cst events
         self.fences = 0
@@ -239,6 +241,7 @@ class Graph:
         if order & STORES:
             event.released |= event.stores
             event.before_stores |= event.stored
+            self.unsure |= self.fallible & event.own & ~event.before_loads
         if order & TOTAL:
             event.before_loads |= event.stored
         return event
@@ -342,6 +345,13 @@ class Graph:
                 event.causes |= source.event.causes
         return event
 
+    def may_have_failed(self, event: Event) -> None:
+        """Note that with other values the newest event would only have read."""
+        self.fallible |= event.bit
+        if event.order & RELEASE and event.previous is not None:
+            ordered = self.before_write(event.previous, RELAXED, event.cells)
+            self.unsure |= event.previous.own & ~event.previous.stores & ~ordered
+
     def late_read(
         self, thread: int, cursor: Cursor, order: int, cells: Piece, writes: bool
     ) -> Event:
@@ -393,6 +403,8 @@ class Graph:
         self.fences &= kept
         self.loads &= kept
         self.late &= kept
+        self.fallible &= kept
+        self.unsure &= kept
         self.pending &= kept
 
     def among(self, events: int) -> list[Event]:

@@ -24,7 +24,7 @@ from typing import NamedTuple
 from ._errors import Unsupported
 from ._graph import Cursor, Event, Graph, Write, split
 from ._layout import Piece
-from ._ops import Access
+from ._ops import FENCE, RELEASE, STORES, Access
 from ._tree import Choice
 
 _PROBES = 4  # other values with which a thread is replayed, to see what depends on a read
@@ -41,9 +41,7 @@ class Step(NamedTuple):
     cursor: Cursor
     value: bytes
     data: list[bytes]
-
-    def differs(self) -> bool:
-        return self.value != self.event.value or self.data != [w.data for w in self.event.writes]
+    fits: bool  # False for a compare-exchange that writes where the event does not, or the reverse
 
 
 class Replay(NamedTuple):
@@ -99,19 +97,42 @@ def replay(
 ) -> Replay | None:
     """Its thread with the value of `sources`; None if what others have read depends on the read."""
     value = b"".join(source.data for source in sources)
-    passed = graph.among(graph.tips[read.thread].own & ~read.own & ~graph.fences)
+    later = graph.among(graph.tips[read.thread].own & ~read.own)
+    passed = [event for event in later if event.kind != FENCE]
     forwarded = any(each.event and each.event.thread == read.thread for each in sources)
     probes = [] if forwarded else _other_values(graph, read, sources)
     walks = []
-    changed = read.bit
+    dependent = 0
     for each in (value, *probes):
         if (walk := _walk(read, each, passed, advance, alike)) is None:
             return None
         walks.append(walk)
-        changed |= sum(step.event.bit for step in walk[0] if step.differs())
-        if any(event.ordered & changed and is_seen(event) for event in passed):
+        dependent |= _dependent(read, later, walk[0])
+        if any(is_seen(event) for event in graph.among(dependent)):
             return None
-    return Replay(*walks[0], read.bit + sum(e.bit for e in passed if e.ordered & changed))
+    steps, end = walks[0]
+    if any(not step.fits and step.event.own & graph.pending == read.bit for step in steps):
+        return None
+    return Replay(steps, end, dependent | read.bit)
+
+
+def _dependent(read: Event, later: list[Event], steps: list[Step]) -> int:
+    """The events that are different in `steps`, and those ordered after them or after the read."""
+    changed, rewritten = read.bit, 0
+    for step in steps:
+        event = step.event
+        differs = not step.fits or step.data != [write.data for write in event.writes]
+        if step.value != event.value or (differs and not event.sources):
+            changed |= event.bit
+        elif differs:
+            # What follows only the reading half of a read-modify-write need not wait for this.
+            rewritten |= event.bit
+            fenced = False
+            for each in later[later.index(event) + 1 :] if event.writes else ():
+                fenced |= each.kind == FENCE and bool(each.order & (STORES | RELEASE))
+                if each.writes and (fenced or each.order & RELEASE or {*each.cells} & {*event.cells}):
+                    rewritten |= each.bit
+    return rewritten | sum(event.bit for event in later if event.ordered & changed)
 
 
 def _other_values(graph: Graph, read: Event, sources: tuple[Write, ...]) -> list[bytes]:
@@ -153,16 +174,16 @@ def _walk(
             if not alike(cursor, event.cursor):
                 return None
             value = b"".join([rewritten.get(w, w.data) for w in event.sources]) or event.value
-            change, data = cursor.node.access.change, []
+            change, data, fits = cursor.node.access.change, [], True
             if change is not None and event.sources:
                 results, was = change(value), b"".join(write.data for write in event.writes)
-                if bool(results) != bool(was):
-                    return None
-                data = split(was if was in results else results[0], event.cells) if was else []
+                fits = bool(results) == bool(was)
+                if was:
+                    data = split(results[0] if fits and was not in results else was, event.cells)
             elif event.writes:
                 data = split(cursor.data(event.cells), event.cells)
             rewritten.update(zip(event.writes, data, strict=True))
-            steps.append(Step(event, cursor, value, data))
+            steps.append(Step(event, cursor, value, data, fits))
             cursor = advance(read.thread, cursor, value)
     except Unsupported:  # it went another way, with a value that perhaps no execution gives it
         return None

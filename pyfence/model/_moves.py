@@ -19,7 +19,7 @@ from . import _late
 from ._axioms import MODELS
 from ._graph import Cursor, Event, Graph, Write, split
 from ._layout import Piece
-from ._ops import ACQUIRE, FENCE, FENCES, LOAD, LOADS, STORE
+from ._ops import ACQUIRE, FENCE, FENCES, LOAD, LOADS, STORE, UPDATE
 from ._program import Program
 from ._source import Span, sites_between
 from ._tree import Choice, Node, Raised, Redundant, Regrown, Returned, TooLong, Waiting
@@ -163,26 +163,35 @@ class Moves:
         """It reads each `wanted` source. Returns whether it could go on with the newest."""
         graph, cursor = self._graph, self._cursors[thread]
         access, cells = cursor.node.access, self._piece(cursor)
-        change = access.change
+        change, plain = access.change, ((access.order, None),)
         took_newest = False
         for age, sources in self._arranged(graph.sources(graph.view(thread, cursor), cells)):
             if wanted is not None and not wanted(sources):
                 continue
             if graph.pending and graph.held_back(thread, sources):
                 continue
-            results: tuple[bytes | None, ...] = (None,)
-            order = access.order
-            if change is not None:
-                results = change(b"".join([source.data for source in sources]))
-                if not results:
-                    results, order = (None,), change.failure_order
-                elif age and not graph.can_follow(cells, sources):
-                    continue
-            for data in results if len(results) == 1 else [r for _, r in self._arranged(results)]:
+            for order, data in self._results(thread, sources, age) if change else plain:
                 event = graph.access(thread, cursor, order, cells, sources, data, sources)
                 went_on = yield from self._commit(event, not age)
                 took_newest |= went_on and not age
         return took_newest
+
+    def _results(
+        self, thread: int, sources: tuple[Write, ...], age: int
+    ) -> list[tuple[int, bytes | None]]:
+        """The order and the data with which its read-modify-write can follow `sources`."""
+        graph, cursor = self._graph, self._cursors[thread]
+        access, value = cursor.node.access, b"".join([source.data for source in sources])
+        assert access.change is not None
+        written = access.change(value)
+        fails = not written
+        if graph.pending & graph.tips[thread].own and _late.may_fail(access, value):
+            written, fails = written or (value,), True  # a pending read may decide which it does
+        if age and not graph.can_follow(self._piece(cursor), sources):
+            written = ()
+        results: list[tuple[int, bytes | None]]
+        results = [(access.order, data) for _, data in self._arranged(written)]
+        return results + [(access.change.failure_order, None)] * fails
 
     def _commit(self, event: Event, newest: bool) -> Generator[bool, None, bool]:
         """Search on from the event just added, if that is allowed and useful; then take it back."""
@@ -194,6 +203,9 @@ class Moves:
             useful = useful or self._leaves_trace(event)
         if useful:
             paused = self._paused
+            if event.kind == UPDATE and event.writes and self._weak:
+                if _late.may_fail(cursor.node.access, event.value):
+                    graph.may_have_failed(event)
             if graph.pending & event.own and event.writes and not event.ordered & graph.pending:
                 self._cursors[thread] = after
                 self._paused |= 1 << thread
@@ -248,7 +260,7 @@ class Moves:
                 reads |= graph.readers[cell]
             if not self._weak:
                 self._raced |= reads & ~tip.causes
-            elif reads := reads & ~graph.before_write(tip, node.access.order, cells):
+            elif reads := reads & (graph.unsure | ~graph.before_write(tip, node.access.order, cells)):
                 self._raced |= reads
                 for read in graph.among(reads & graph.closure(tip.causes)):
                     self._overtaken.add((read.thread, read.own.bit_count()))
@@ -363,7 +375,7 @@ class Moves:
     ) -> Iterator[bool]:
         """Bring the events after a resolved read up to date, and search on."""
         graph, cursor = self._graph, self._cursors[thread]
-        for event, at, value, data in replay.steps:
+        for event, at, value, data, _ in replay.steps:
             assign(event, "cursor", at)
             assign(event, "value", value)
             for write, part in zip(event.writes, data, strict=True):

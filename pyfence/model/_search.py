@@ -123,7 +123,7 @@ class Search(Moves):
         if graph.pending:
             for read in self._resolvable():
                 position = read.thread, read.own.bit_count()
-                yield from self._resolve(read, self._closes_cycle(read, put_off.get(position, 0)))
+                yield from self._resolve(read, self._closes_cycle(read, put_off[position]))
                 put_off[position] = graph.clock
         first_turns = []
         for thread in ready:
@@ -143,9 +143,8 @@ class Search(Moves):
         else:
             yield from self._when_all_wait()
         for position, self._put_off in reversed(first_turns):
-            if position in self._overtaken or (graph.pending and self._may_change(position[0])):
-                if not self._may_change(position[0]):
-                    self._put_off[position] = graph.clock
+            if position in self._overtaken:
+                self._put_off[position] = graph.clock
                 yield from self._leave_pending(position[0])
         self._put_off = outer
 
@@ -185,25 +184,17 @@ class Search(Moves):
             self._stays = outer
         self._conclude()
 
-    def _may_change(self, thread: int) -> bool:
-        """Whether an earlier pending read may decide if the thread's next access writes or not."""
-        graph, cursor = self._graph, self._cursors[thread]
-        return bool(graph.pending & graph.tips[thread].own) and _late.may_fail(
-            cursor.node.access, graph.newest(self._piece(cursor))
-        )
-
     def _closes_cycle(self, read: Event, put_off: int) -> Wanted:
         """The sources that a pending read could not have had by being put off."""
         graph = self._graph
-        follows_late = read.own & graph.late != read.bit
 
         def wanted(sources: tuple[Write, ...]) -> bool:
-            if put_off and not newer(put_off, sources):
+            if not newer(put_off, sources):
                 return False
             causes = 0
             for source in sources:
                 causes |= source.event.causes if source.event else 0
-            return follows_late or bool(graph.closure(causes) & graph.pending)
+            return bool(graph.closure(causes) & graph.pending)
 
         return wanted
 

@@ -116,7 +116,8 @@ STATEMENTS = [
 ]
 
 
-def protocol(seed, shapes=((2, 2), (1, 1, 1), (1, 2))):
+def protocol(seed, shapes=((2, 2), (1, 1, 1), (1, 2)), copies=(1, 1, 1), apart=False):
+    """Each function is run by so many `copies`; if `apart`, each first reads a byte of its own."""
     rng = random.Random(seed)
     sources, functions = [], []
     for length in rng.choice(shapes):
@@ -127,11 +128,20 @@ def protocol(seed, shapes=((2, 2), (1, 1, 1), (1, 2))):
         exec(sources[-1], namespace := {"pf": pf})
         functions.append(namespace["thread"])
 
+    threads = [each for each, n in zip(functions, copies, strict=False) for _ in range(n)]
+    rng.shuffle(threads)
+
     def scenario():
-        buf = model.Memory(4)
-        model.at_end(lambda results: bytes(buf))
+        buf = model.Memory(16)
+        model.at_end(lambda results: (bytes(buf[:4]), results[0]))
         shared = buf, pf.AtomicArray(buf), pf.AtomicU32.from_buffer(buf)
-        return [functools.partial(function, *shared) for function in functions]
+
+        def own(t):
+            return buf[8 + t] or threads[t](*shared)
+
+        if apart:
+            return [functools.partial(own, t) for t in range(len(threads))]
+        return [functools.partial(function, *shared) for function in threads]
 
     return scenario, "\n".join(sources)
 
@@ -147,3 +157,12 @@ def verdict(scenario, memory, **options):
 def test_pruning_loses_no_outcome_or_hang_of_a_program_with_loops(batch):
     for scenario, source in map(protocol, batch):
         assert verdict(scenario, "weak") == verdict(scenario, "weak", prune=False), source
+
+
+@seeds(12, 120)
+def test_identical_threads_lose_no_outcome_or_hang_by_being_searched_once(batch):
+    for seed in batch:
+        shapes, copies = [([(2,), (3,)], [2]), ([(1,), (2,)], [3]), ([(1, 1), (2, 1)], [2, 1])][seed % 3]
+        (twins, source), (apart, _) = (protocol(seed, shapes, copies, each) for each in (False, True))
+        memory = "x86" if seed % 4 == 0 else "weak"
+        assert verdict(twins, memory) == verdict(apart, memory), source
