@@ -32,7 +32,7 @@ _SHORTENING_STEPS = 10_000
 _SHORT_RUNS = (8, 16, 32, 64)  # lengths up to which a failure is sought when a loop has no end
 _QUIET_SECONDS = 1.0
 # What an unfinished search may spend, on top, to estimate its size: a share, and at least so much.
-_ESTIMATE_SHARE, _ESTIMATE_SECONDS, _ESTIMATE_WORK = 0.05, 0.5, 30_000
+_ESTIMATE_SHARE, _ESTIMATE_SECONDS, _ESTIMATE_WORK = 0.05, 0.5, 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,15 +128,8 @@ class _Check:
         self._timeout *= 1 + _ESTIMATE_SHARE
         self._timeout += _ESTIMATE_SECONDS
         work = max((program.work + search.counts.steps) * _ESTIMATE_SHARE, _ESTIMATE_WORK)
-        total = Estimator(program, self._memory, self._prune, self._seed).executions(int(work))
-        done = search.counts.executions
-        if not total or not done:
-            return "The size of the whole search could not be estimated"
-        total = max(total, done + done // 10 + 1)
-        share = f"{float(f'{100 * done / total:.1g}'):g}%" if done * 10**5 > total else "0%"
-        digits = len(str(total)) - 1 if total < 10**100 else int(math.log10(total))
-        size = f"{round(total, -digits):,}" if digits < 9 else f"10^{digits}"
-        return f"That is roughly {share} of the whole search, of about {size} executions"
+        estimator = Estimator(program, self._memory, self._prune, self._seed)
+        return estimator.executions(search, int(work)).describe(search.counts.executions)
 
     def _tick(self) -> None:
         elapsed = time.monotonic() - self._start

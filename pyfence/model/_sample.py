@@ -8,13 +8,14 @@ done and not in seconds, so that the same seed gives the same executions in the 
 import contextlib
 import functools
 import random
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Generator, Iterable, Iterator
+from decimal import Decimal
+from typing import NamedTuple, TypeVar
 
 from ._moves import Failure, Moves, RanTooLong
 from ._ops import STORE
 from ._program import Program
-from ._search import OutOfSteps, Search, newer
+from ._search import OutOfSteps, Search, Wanted, newer
 from ._tree import Regrown
 
 _T = TypeVar("_T")
@@ -27,11 +28,12 @@ _LATE = (0, 0, 1, 1, 2, 4)  # how many reads are left pending, of those seen to 
 # In steps, or in work that takes as long: roughly 50,000 a second.
 _HEAD_START = 5_000  # a search that is this short is left to itself
 _LONG = 500_000
-_AT_LEAST = 30_000
+_AT_LEAST = 15_000
 _SET_UP = 5
 
 _LOOKAHEAD = 30  # steps within which a branch that is a dead end usually shows it
 _PATHS = 200
+_LEAST_SHARE = Decimal("0.001")
 
 
 class Sampler(Moves):
@@ -117,24 +119,53 @@ class Sampler(Moves):
         self._conclude()
 
 
+class Estimate(NamedTuple):
+    executions: int
+    at_least: bool  # no path was followed to its end
+
+    def describe(self, done: int) -> str:
+        """How much of it so many executions are, to one digit."""
+        if self.executions <= done:
+            return "The size of the whole search could not be estimated"
+        total = f"{Decimal(self.executions):.0e}"
+        if self.executions < 10**9:
+            total = f"{int(Decimal(total)):,}"
+        share = Decimal(f"{Decimal(100 * done) / self.executions:.0e}")
+        part = f"{'under' if self.at_least else 'roughly'} {min(share, Decimal(90)):f}%"
+        if share < _LEAST_SHARE:
+            part = f"under {_LEAST_SHARE}%"
+        size = f"{'over' if self.at_least else 'about'} {total}"
+        return f"That is {part} of the whole search, of {size} executions"
+
+
 class Estimator(Search):
     """Knuth's estimate of a tree's size: the product of the branch counts on a random path."""
 
     def __init__(self, program: Program, memory: str, prune: bool, seed: int) -> None:
         super().__init__(program, memory, prune=prune)
         self._random = random.Random(seed)
+        self._size = 1
 
-    def executions(self, work: int) -> int | None:
-        """The mean of as many paths as fit into about so much work; None if none does."""
+    def executions(self, search: Search, work: int) -> Estimate:
+        """The mean of as many paths as fit into about so much work."""
+        self.contested |= search.contested
         self._limit = self._program.work + work
         sizes: list[int] = []
         with contextlib.suppress(OutOfSteps):
             while len(sizes) < _PATHS:
-                self._check_work()
                 self.counts.steps += _SET_UP
                 with contextlib.suppress(Regrown, RanTooLong):
                     sizes.append(self._path())
-        return sum(sizes) // len(sizes) if any(sizes) else None
+        if any(sizes):
+            return Estimate(sum(sizes) // len(sizes), at_least=False)
+        return Estimate(self._size, at_least=True)
+
+    def _turn(
+        self, thread: int, ready: list[int], put_off: int | None, wanted: Wanted | None
+    ) -> Generator[bool, None, bool]:
+        """Branches are not searched to the end here, so go by the races that the search saw."""
+        worth = yield from super()._turn(thread, ready, put_off, wanted)
+        return worth or (thread, self._cursors[thread].node.stack) in self.contested
 
     def _check_work(self) -> None:
         self._program.tick()
@@ -151,6 +182,7 @@ class Estimator(Search):
             if not live:
                 return size if self.counts.executions > ended else 0
             size *= len(live)
+            self._size = max(self._size, size)
             # The same branches again, up to the one chosen; they depend on what is found in them.
             branches, chosen = self._branches(), self._random.choice(live)
             for _ in range(chosen):
