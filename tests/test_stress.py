@@ -13,7 +13,7 @@ import pytest
 
 from pyfence import ffi, lib
 from pyfence._cli import main
-from pyfence._cli._progress import scaled
+from pyfence._progress import scaled
 from pyfence._stress import crew
 from pyfence._stress.job import Failure, Job
 

@@ -11,9 +11,9 @@ from typing import Any
 
 from .. import Error, ffi, lib
 from .._info import info
+from .._progress import Progress, paint, scaled
 from .._stress.native import names, text
 from . import _options
-from ._progress import Progress, paint, scaled
 
 Report = dict[str, Any]
 

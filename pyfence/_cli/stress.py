@@ -10,11 +10,11 @@ from typing import Any
 
 from .. import Error, _stress
 from .._info import info
+from .._progress import Progress, paint, scaled, symbol
 from .._stress import native
 from .._stress.job import Job
 from .._stress.worker import explain
 from . import _options
-from ._progress import Progress, paint, scaled, symbol
 
 Report = dict[str, Any]
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from pyfence._cli._progress import Progress
+from pyfence._progress import Progress
 
 from . import _clock, _real
 from ._axioms import MODELS
