@@ -130,7 +130,9 @@ def _dependent(read: Event, later: list[Event], steps: list[Step]) -> int:
             fenced = False
             for each in later[later.index(event) + 1 :] if event.writes else ():
                 fenced |= each.kind == FENCE and bool(each.order & (STORES | RELEASE))
-                if each.writes and (fenced or each.order & RELEASE or {*each.cells} & {*event.cells}):
+                if each.writes and (
+                    fenced or each.order & RELEASE or {*each.cells} & {*event.cells}
+                ):
                     rewritten |= each.bit
     return rewritten | sum(event.bit for event in later if event.ordered & changed)
 

@@ -260,7 +260,9 @@ class Moves:
                 reads |= graph.readers[cell]
             if not self._weak:
                 self._raced |= reads & ~tip.causes
-            elif reads := reads & (graph.unsure | ~graph.before_write(tip, node.access.order, cells)):
+            elif reads := reads & (
+                graph.unsure | ~graph.before_write(tip, node.access.order, cells)
+            ):
                 self._raced |= reads
                 for read in graph.among(reads & graph.closure(tip.causes)):
                     self._overtaken.add((read.thread, read.own.bit_count()))

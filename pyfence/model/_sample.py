@@ -32,7 +32,7 @@ _AT_LEAST = 15_000
 _SET_UP = 5
 
 _LOOKAHEAD = 30  # steps within which a branch that is a dead end usually shows it
-_PATHS = 200
+_PATHS = 30
 _LEAST_SHARE = Decimal("0.001")
 
 

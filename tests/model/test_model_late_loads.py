@@ -1,8 +1,8 @@
-"""How much of load buffering "weak" covers."""
+"""Load buffering: which stores may pass a load. checks/herd holds it against Arm's own model."""
 
 import pytest
 from litmus_programs import outcomes
-from scenarios import sharing
+from scenarios import sharing, violation
 
 import pyfence as pf
 from pyfence import model
@@ -81,3 +81,136 @@ def test_rmb_keeps_a_late_load_ahead_of_later_loads():
 
 def test_two_loads_can_be_late_at_once():
     assert "111/111" in outcomes("Rx Ry Wz1 | Rz mb Wx1 Wy1")
+
+
+def forwarding(buf):
+    buf[16] = buf[8]
+    buf[0] = 1
+    return buf[16]
+
+
+def exchanging(buf):
+    seen = pf.AtomicU8.from_buffer(buf, 8).exchange(7, pf.RELAXED)
+    buf[0] = 1
+    return seen
+
+
+def reading_a_whole_word(buf):
+    seen = buf.cast("Q")[1]
+    buf[0] = 1
+    return seen
+
+
+def copying_a_slice_out(buf):
+    buf[64:96] = bytes(buf[8:40])
+    buf[0] = 1
+    return buf[64]
+
+
+def releasing_something_else(buf):
+    seen = buf[8]
+    pf.AtomicU8.from_buffer(buf, 16).store(1, pf.RELEASE)
+    buf[0] = 1
+    return seen
+
+
+def reading_again(buf):
+    seen = buf[8], buf[8]
+    buf[0] = 1
+    return min(seen)
+
+
+def branching_afterwards(buf):
+    seen = buf[8]
+    buf[0] = 1
+    if not seen:
+        buf[16] = 1
+    return seen
+
+
+@pytest.mark.parametrize(
+    "hand_back",
+    [
+        forwarding,
+        exchanging,
+        reading_a_whole_word,
+        copying_a_slice_out,
+        releasing_something_else,
+        reading_again,
+        branching_afterwards,
+    ],
+)
+def test_the_store_overtakes_the_load_in_spite_of(hand_back):
+    assert can_see_the_refill(hand_back)
+    assert not can_see_the_refill(hand_back, "x86")
+
+
+def by_a_branch(buf):
+    if seen := buf[8]:
+        buf[16] = 1
+    buf[0] = 1
+    return seen
+
+
+def by_an_address(buf):
+    seen = buf[8]
+    buf[16 + seen] = 1
+    buf[0] = 1
+    return seen
+
+
+def through_memory(buf):
+    buf[16] = seen = buf[8]
+    buf[0] = buf[16] + 1
+    return seen
+
+
+def through_wmb(buf):
+    buf[16] = seen = buf[8]
+    pf.wmb()
+    buf[0] = 1
+    return seen
+
+
+@pytest.mark.parametrize("hand_back", [by_a_branch, by_an_address, through_memory, through_wmb])
+def test_the_store_stays_behind_a_load_that_it_depends_on(hand_back):
+    assert not can_see_the_refill(hand_back)
+
+
+def test_a_dependency_holds_even_if_the_late_value_is_the_old_one():
+    def add(buf):
+        buf[0] = 1 + pf.AtomicU8.from_buffer(buf, 8).fetch_add(1, pf.RELAXED)
+
+    def reset(buf):
+        while not buf[0]:
+            pass
+        pf.mb()
+        buf[8] = 0
+        return buf[8]
+
+    assert model.outcomes(sharing(add, reset)) == {(None, 0)}
+
+
+def test_a_failure_on_the_way_to_a_store_that_is_never_made_is_not_reported():
+    def enter(buf):
+        if pf.AtomicU8.from_buffer(buf, 8).exchange(1, pf.RELAXED) == 0:
+            buf[0] = 1
+
+    def watch(buf):
+        if buf[0]:
+            pf.mb()
+            assert pf.AtomicU8.from_buffer(buf, 8).exchange(2) == 1
+
+    # Only if the exchange were late could `watch` come first, and then `enter` stores nothing.
+    model.check(sharing(enter, watch))
+
+
+def test_the_fence_proposed_for_a_forwarded_load_orders_loads():
+    def hand_back(buf):
+        buf[16] = buf[8]
+        buf[0] = 1
+        assert not buf[16]
+
+    failure = violation(sharing(hand_back, refill))
+    assert "LATE: comes before 1 in the code, but saw the write at 4" in str(failure)
+    assert len(failure.fixes) == 1

@@ -162,7 +162,11 @@ def test_pruning_loses_no_outcome_or_hang_of_a_program_with_loops(batch):
 @seeds(12, 120)
 def test_identical_threads_lose_no_outcome_or_hang_by_being_searched_once(batch):
     for seed in batch:
-        shapes, copies = [([(2,), (3,)], [2]), ([(1,), (2,)], [3]), ([(1, 1), (2, 1)], [2, 1])][seed % 3]
-        (twins, source), (apart, _) = (protocol(seed, shapes, copies, each) for each in (False, True))
+        shapes, copies = [([(2,), (3,)], [2]), ([(1,), (2,)], [3]), ([(1, 1), (2, 1)], [2, 1])][
+            seed % 3
+        ]
+        (twins, source), (apart, _) = (
+            protocol(seed, shapes, copies, each) for each in (False, True)
+        )
         memory = "x86" if seed % 4 == 0 else "weak"
         assert verdict(twins, memory) == verdict(apart, memory), source

@@ -18,11 +18,16 @@ def slowest(function: str) -> list[Party]:
 
 
 def rows(largest: int) -> Iterator[Row]:
-    for function, what, target in [("litmus", "litmus test", 1), ("examples", "example", 10)]:
+    for function, what, target in [
+        ("litmus", "the slowest litmus test", 1),
+        ("examples", "the slowest example", 10),
+        ("five_locking", "five threads that take a spin lock", 2),
+        ("eight_messages", "eight messages through a two-slot ring", 30),
+    ]:
         yield Row(
             f"model/{function}",
-            f"processor time to check the slowest {what}",
+            f"processor time to check {what}",
             [crew("pyfence", partial(slowest, function), count=1)],
-            [Figure(f"checking the slowest {what}", ["pyfence"], float, "seconds", at_most=target)],
+            [Figure(f"checking {what}", ["pyfence"], float, "seconds", at_most=target)],
             most_rounds=3,
         )
