@@ -12,10 +12,10 @@ from typing import Any
 from .. import Error
 from .._core import backend
 from .._info import info
+from .._progress import Progress, paint, scaled
 from .._stress.native import names, text
 from .._stress.selftest import ffi, lib
 from . import _options
-from ._progress import Progress, paint, scaled
 
 Report = dict[str, Any]
 

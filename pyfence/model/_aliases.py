@@ -8,6 +8,7 @@ can meet such a replacement, so it passes their calls on to the real thing.
 
 import builtins
 import contextlib
+import dis
 import functools
 import importlib
 import os
@@ -25,13 +26,21 @@ MODELS: dict[str, dict[str, Any]] = {}
 METHODS: dict[tuple[type, str], Callable[..., Any]] = {}
 # By a class: what makes a replacement for one of its instances.
 INSTANCES: dict[type, Callable[[Any], Any]] = {}
-# By a base class: class methods for the subclasses on which the code under test may call them.
-CLASS_METHODS: dict[type, dict[str, Callable[..., Any]]] = {}
+# By a base class: given a subclass that the code under test can get at, the members to add to it.
+SUBCLASSES: dict[type, Callable[[type, frozenset[str]], dict[str, Any]]] = {}
 # By the name of a package that is imported only if the code does: the module that models it.
 OPTIONAL: dict[str, str] = {}
 
-# These parts of the standard library only pass the user's calls on.
-_FORWARDERS = tuple(os.path.join("multiprocessing", f) for f in ("context.py", "shared_memory.py"))
+# These parts of libraries only pass the user's calls on.
+_FORWARDERS = tuple(
+    os.path.normpath(f"{file}.py")
+    for file in (
+        "multiprocessing/context",
+        "multiprocessing/shared_memory",
+        "numpy/lib/format",
+        "numpy/lib/_format_impl",
+    )
+)
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "pyfence", "pytest", "_pytest"}
 _IMPLICIT = frozenset({"__init__", "__new__", "__call__", "__enter__", "__func__"})
 _MAX_DEPTH, _MAX_ITEMS = 6, 256
@@ -81,7 +90,7 @@ class Replacement(type):
         return types.new_class(name, real, more, lambda namespace: namespace.update(body))
 
     def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
-        return cls._pair[_under_test(sys._getframe().f_back)](*arguments, **keywords)
+        return cls._pair[_in_check(sys._getframe())](*arguments, **keywords)
 
     def __getattribute__(cls, name: str) -> Any:
         pair = type.__getattribute__(cls, "_pair")
@@ -124,6 +133,19 @@ def _replacement(real: Any, model: Any) -> Replacement:
     return _by_real[id(real)]
 
 
+def _wants_the_class(frame: Any, model: Any) -> bool:
+    """Whether the class that `frame` is fetching from a module would not do unless it is real."""
+    code = frame.f_code.co_code
+    steps = ((dis.opname[code[i]], code[i + 1]) for i in range(frame.f_lasti, len(code), 2))
+    steps = (step for step in steps if step[0] not in ("CACHE", "EXTENDED_ARG"))
+    (this, _), (following, count) = next(steps), next(steps, ("", 0))
+    if this not in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"):  # C code asks, such as pickle's
+        return True
+    # As in `type(a) is np.ndarray` and `a.view(np.ndarray)`. Such models pass for the real class.
+    is_operand = following == "IS_OP" or (following in ("CALL", "PRECALL") and count > 0)
+    return is_operand and not isinstance(model, type)
+
+
 @functools.cache
 def _module_class(base: Any, module: str) -> type:
     models = MODELS[module]
@@ -132,8 +154,9 @@ def _module_class(base: Any, module: str) -> type:
 
     def get(self: Any, name: str) -> Any:
         value = base.__getattribute__(self, name)
-        if name in models and _under_test(sys._getframe().f_back):
-            return _replacement(value, models[name])
+        if name in models and _under_test(caller := sys._getframe().f_back):
+            if not isinstance(value, type) or not _wants_the_class(caller, models[name]):
+                return _replacement(value, models[name])
         return value
 
     return type(base.__name__, (base,), {"__getattribute__": get, "__slots__": ()})
@@ -259,18 +282,14 @@ class _Walk:
             for base in value.__mro__:
                 if _is_users(base.__module__) and not base.__flags__ & 1 << 8:  # not immutable
                     self.namespace(base, vars(base), depth)
-                for name, method in CLASS_METHODS.get(base, {}).items():
-                    if name in self._names and base is not value and not _defines(value, name):
-                        self.put(value, name, _ABSENT, classmethod(method))
+                if base in SUBCLASSES and base is not value:
+                    for name, member in SUBCLASSES[base](value, self._names).items():
+                        self.put(value, name, _ABSENT, member)
         elif _is_users(kind.__module__) or kind is types.SimpleNamespace:
             self.replaced(kind, depth)
             with contextlib.suppress(AttributeError):
                 members = object.__getattribute__(value, "__dict__")
                 self.namespace(members, members, depth)
-
-
-def _defines(cls: type, name: str) -> bool:
-    return any(name in vars(base) for base in cls.__mro__)
 
 
 def _is_users(module: object) -> bool:

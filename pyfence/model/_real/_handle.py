@@ -1,5 +1,6 @@
 """What the models of locks, channels and segments share: being named, attached and closed."""
 
+import re
 from typing import Any, NoReturn, Self
 
 from pyfence._hook import StandIn
@@ -8,6 +9,12 @@ from .._ops import ACQ_REL, ACQUIRE
 from .._view import refuse
 from ._word import Word
 from ._world import Serial, World, world
+
+# What the real objects have, and their models do not.
+_UNMODELLED = frozenset(
+    "fileno asend arecv asend_bytes arecv_bytes aput aget queue mutex not_empty not_full "
+    "all_tasks_done unfinished_tasks shutdown _semlock _reader _writer _handle".split()
+)
 
 _Entry = tuple[Any, int] | None  # what a name stands for, and how many hold it
 
@@ -71,9 +78,14 @@ class Thing(StandIn):
     def _begin(self, serial: Serial, arguments: tuple[Any, ...], keywords: Any = ()) -> Self:
         self._world, self._serial = world(), serial
         self._recipe = serial, arguments, keywords
-        self._label = self._world.label(type(self).__name__.strip("_").lower())
+        self._label = self._world.label(self._kind())
         self._build(*arguments, **dict(keywords))
         return self
+
+    @classmethod
+    def _kind(cls) -> str:
+        """For messages: "lock" for a _ThreadRLock."""
+        return str(re.findall("[A-Z][a-z]+", cls.__name__)[-1]).lower()
 
     def _build(self, *arguments: Any, **keywords: Any) -> None:
         raise NotImplementedError
@@ -85,9 +97,9 @@ class Thing(StandIn):
         refuse(f"this {self._label} cannot be followed through a pickle; give it to the thread")
 
     def __getattr__(self, name: str) -> NoReturn:
-        if not name.startswith("__"):
-            refuse(f"`{name}` of a {type(self).__name__.strip('_')} cannot be followed; do without")
-        raise AttributeError(name)
+        if name in _UNMODELLED:
+            refuse(f"`{name}` of a {self._kind()} cannot be followed; do without")
+        raise AttributeError(f"the model of a {self._kind()} has no attribute {name!r}")
 
 
 class Handle(Thing):
@@ -148,7 +160,7 @@ class Named(Handle):
     def attach(cls, name: str, timeout: float | None = 0) -> Self:
         kind, recipe = Name(world(), "pyfence", name).hold(timeout)
         if kind is not cls:
-            refuse(f"{name!r} is not a {cls.__name__.strip('_')}; attach it as what it is")
+            refuse(f"{name!r} is not a {cls._kind()}; attach it as what it is")
         self = object.__new__(cls)._begin(*recipe)
         self._name = name
         return self
