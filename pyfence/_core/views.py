@@ -8,6 +8,7 @@ does the unpinning. Without reference counts that would come too late, so there 
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -66,11 +67,17 @@ class Lender(Handle):
         """Whether the calling thread has entered a reserve() block that is still open."""
         return trim(self, 1 << 63) is not None
 
+    def _twins(self) -> Iterable[Lender]:
+        """The handles whose reservations are this one's too."""
+        return ()
+
     def trim(self, nbytes: Integer) -> None:
         """Inside a reserve() block: send only the first `nbytes`."""
         size = count_of(nbytes, "nbytes")
         self._leased()
         if (most := trim(self, size)) is None:
+            most = next((n for twin in self._twins() if (n := trim(twin, size)) is not None), None)
+        if most is None:
             raise RuntimeError("there is nothing to trim; call trim() inside a reserve() block")
         if size > most:
             raise ValueError(f"cannot trim to {size} bytes: only {most} are reserved")

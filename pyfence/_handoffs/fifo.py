@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NoReturn, Self
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 from .._core.backend import accelerate, ffi, lib
 from .._core.errors import MessageTooLarge
@@ -39,6 +39,7 @@ class _Guards:
 
     def __init__(self) -> None:
         self._by_address: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        self._users: WeakSet[Lender] = WeakSet()
         self._lock = RLock()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget)
@@ -51,6 +52,14 @@ class _Guards:
                 if lib._pyfence_guarded_reuse(known, fresh):
                     return known
             return self.replace(address, fresh)
+
+    def add_user(self, fifo: Lender) -> None:
+        with self._lock:
+            self._users.add(fifo)
+
+    def users_of(self, guarded: Any) -> list[Lender]:
+        with self._lock:
+            return [each for each in self._users if (held := each._lease) and held.state is guarded]
 
     def check_unpinned(self, address: int) -> None:
         known = self._by_address.get(address)
@@ -149,6 +158,10 @@ class Fifo(Layout, Lender):
         self._adopt(memory, guarded, lib.pyfence_fifo_max_message(fifo))
         self._capacity: int = lib.pyfence_fifo_capacity(fifo)
         self._max_message: int = lib.pyfence_fifo_max_message(fifo)
+        _guards.add_user(self)
+
+    def _twins(self) -> Iterable[Lender]:
+        return _guards.users_of(self._leased().state)
 
     def _release(self, lease: Lease) -> None:
         if not lib._pyfence_guarded_viewed(lease.state):  # or the last view frees the memory

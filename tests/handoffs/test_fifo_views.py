@@ -64,6 +64,17 @@ def test_trim_needs_a_reservation_that_is_long_enough():
     assert fifo.get(0) == b"ab"
 
 
+def test_another_handle_on_the_same_memory_can_trim():
+    memory = bytearray(pf.Fifo.nbytes(256))
+    fifo, twin, stranger = pf.Fifo.create(memory), pf.Fifo.attach(memory), pf.Fifo(256)
+    with fifo.reserve(4) as view:
+        view[:] = b"abcd"
+        twin.trim(2)
+        with pytest.raises(RuntimeError, match="nothing to trim"):
+            stranger.trim(1)
+    assert fifo.get(0) == b"ab"
+
+
 @pytest.mark.parametrize(
     ("nbytes", "error"), [(65, pf.MessageTooLarge), (-1, ValueError), (1.0, TypeError)]
 )
