@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TEXT",
         help='run only the workloads whose "group: name" contains TEXT',
     )
-    choice("--kill", action="store_true", help="instead, kill peers of channels at random moments")
+    choice("--kill", action="store_true", help="instead, kill and stop peers of channels")
     parser.add_argument(
         "--kills",
         type=_options.integer(1),
@@ -97,6 +97,8 @@ def _run_one(
         "count": job.count,
         "bytes": job.nbytes,
         "seconds": round(time.monotonic() - began, 3),
+        "memory": job.memory,
+        "skipped": job.skipped,
         "failure": failure,
     }
 
@@ -157,7 +159,11 @@ def _row(result: Report) -> str:
     row = f"  {mark} {result['name']:<24}{_figure(result['count'])} {result['unit']:<11}"
     if result["bytes"]:
         row += _figure(result["bytes"], "B", 2)
-    return row.rstrip()
+    lines = [row.rstrip()]
+    if result["memory"] is not None:
+        lines.append(f"    queues took at most {result['memory']:.0%} of the memory that they may")
+    lines += [f"    not tried: {what} ({why})" for what, why in result["skipped"].items()]
+    return "\n".join(lines)
 
 
 def render(report: Report) -> str:

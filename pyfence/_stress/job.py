@@ -20,6 +20,8 @@ class Job:
     count: int = 0
     nbytes: int = 0
     fraction: float | None = None
+    memory: float | None = None  # the most that was seen in use, as a share of what is promised
+    skipped: dict[str, str] = dataclasses.field(default_factory=dict)  # what, and why
 
     def update(self, count: int, nbytes: int = 0, fraction: float | None = None) -> None:
         """Reports the totals and, if the clock does not tell, how far the job has come."""

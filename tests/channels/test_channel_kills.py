@@ -1,37 +1,133 @@
 """The workload of `pyfence stress --kill`, and that it can fail."""
 
+import errno
+import fcntl
 import itertools
 import os
 import resource
+import signal
+import subprocess
+import sys
+import tempfile
+import time
 
 import pytest
-from peers import KEEPS_HOLES, Channel, child, memory_of
+from peers import KEEPS_HOLES, Channel, child, memory_of, needs_holes
+from support import PATIENCE
 
 import pyfence as pf
 from pyfence._stress import kill
 from pyfence._stress.job import Failure, Job
+from pyfence._stress.kill import queues, streams
+
+PUT = pf.Queue.put
 
 
-def test_random_kills_leave_nothing_torn_repeated_hung_or_behind():
-    job = Job(seed=1, seconds=0, patience=60, kills=20)
-    kill.run(job)
-    assert job.count == 20
+@pytest.fixture
+def play(monkeypatch):
+    def play(*rounds, kills=40, patience=PATIENCE):
+        monkeypatch.setattr(kill, "ROUNDS", rounds)
+        kill.run(job := Job(seed=1, seconds=0, patience=patience, kills=kills))
+        return job
+
+    return play
+
+
+@pytest.mark.parametrize(
+    "round_",
+    [
+        pytest.param(each, marks=[pytest.mark.slow] * (each is queues.many_consumers))
+        for each in kill.ROUNDS
+    ],
+)
+def test_random_kills_leave_nothing_torn_repeated_hung_or_behind(round_, play):
+    job = play(round_, streams.pipe_sender, kills=2)
+    assert job.count == 2
 
 
 @pytest.mark.one_backend
 @pytest.mark.parametrize("fault", ["torn", "repeated", "lost"])
-def test_the_workload_notices(fault, monkeypatch):
+def test_the_workload_notices_a_message_that_is(fault, play, monkeypatch):
     def put(self, message, timeout):
         if fault == "torn":
             message = (*message[:2], message[2] + b"x")
         for _ in range({"torn": 1, "repeated": 2, "lost": message[1] % 2}[fault]):
-            real(self, message, timeout=timeout)
+            PUT(self, message, timeout=timeout)
 
-    real = pf.Queue.put
     monkeypatch.setattr(pf.Queue, "put", put)
-    monkeypatch.setattr(kill, "ROUNDS", [kill.queue_users])
     with pytest.raises(Failure, match=r"failed|lost"):
-        kill.run(Job(seed=1, seconds=0, patience=60, kills=40))
+        play(queues.queue_users)
+
+
+@needs_holes
+@pytest.mark.one_backend
+def test_the_workload_notices_memory_that_is_never_reused(play, monkeypatch):
+    def put(self, message, timeout):
+        PUT(self, message, timeout=timeout)
+        os.pwrite(self._file.file, message[2], (message[0] << 32) + (message[1] << 18))
+
+    monkeypatch.setattr(pf.Queue, "put", put)
+    with pytest.raises(Failure, match="KiB of memory"):
+        play(queues.stopped_queue_users)
+
+
+@pytest.mark.slow
+@pytest.mark.one_backend
+@pytest.mark.parametrize(
+    ("kind", "call", "round_"),
+    [
+        (pf.Queue, "get", queues.queue_users),
+        (pf.Connection, "send", streams.shared_pipe_end),
+    ],
+)
+def test_the_workload_notices_a_lock_that_a_stopped_peer_keeps(
+    kind, call, round_, play, monkeypatch
+):
+    """The system frees this lock when its holder is killed, so only a stop can show it."""
+
+    def locked(*arguments, **keywords):
+        fcntl.lockf(file, fcntl.LOCK_EX)
+        try:
+            time.sleep(0.0001)
+            return real(*arguments, **keywords)
+        finally:
+            fcntl.lockf(file, fcntl.LOCK_UN)
+            time.sleep(0.0001)
+
+    real = getattr(kind, call)
+    monkeypatch.setattr(kind, call, locked)
+    with tempfile.TemporaryFile() as file, pytest.raises(Failure, match="hung"):
+        play(round_, kills=200, patience=2)
+
+
+@pytest.mark.one_backend
+@pytest.mark.parametrize("fault", ["SIGBUS", "lost"])
+def test_the_workload_notices_a_full_file_system_that_is_mishandled(fault, play, monkeypatch):
+    def put(self, message, timeout):
+        try:
+            PUT(self, message, timeout=timeout)
+        except OSError as error:
+            assert error.errno == errno.ENOSPC
+            if fault == "SIGBUS":
+                signal.signal(signal.SIGBUS, signal.SIG_DFL)
+                resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+                signal.raise_signal(signal.SIGBUS)
+            if message[1] % 2:
+                raise
+
+    if skipped := play(streams.stream_in_little_room, streams.pipe_sender, kills=1).skipped:
+        pytest.skip(str(skipped))  # the CI step requires it
+    monkeypatch.setattr(pf.Queue, "put", put)
+    with pytest.raises(Failure, match=fault):
+        play(queues.queue_in_little_room)
+
+
+@pytest.mark.slow
+@pytest.mark.one_backend
+def test_the_command_says_when_it_has_no_small_file_system():
+    command = [sys.executable, "-m", "pyfence", "stress", "--kills", "12"]
+    output = subprocess.check_output(command, env=os.environ | {"PATH": ""}, text=True)
+    assert "not tried: a small file system" in output and "Passed" in output
 
 
 @pytest.mark.slow  # which also keeps it from ASan, whose quarantine grows
