@@ -22,7 +22,7 @@ from .._core.memory import count_of
 from .._core.timeout import Deadline
 from .._core.views import Owner
 from .._shm.errors import error_for
-from .._shm.file import Description, candidates, describe
+from .._shm.file import Description, describe
 from . import opening, pickling
 from .messages import UNPIN, Spans, view_at
 from .opening import LARGEST, RECEIVES, SENDS, Channel
@@ -40,6 +40,7 @@ GONE = (lib.PYFENCE_SHUTDOWN, lib.PYFENCE_PEER_DIED)
 Step = Callable[[Any], int]  # takes a pyfence_channel_wait
 
 _MOST_INLINE: int = lib._PYFENCE_CHANNEL_MOST_INLINE
+_BYTES, _SIZE = ffi.typeof("char[]"), ffi.typeof("uint64_t *")
 _uncleared = ffi.new_allocator(should_clear_after_alloc=False)
 
 
@@ -79,10 +80,8 @@ class End(Handle):
     @classmethod
     def _attach(cls, name: str, timeout: float | None) -> Self:
         deadline = Deadline(timeout)
-        files = candidates(name, cls._KIND, deadline)
-        while (joined := opening.join(next(files))) == lib.PYFENCE_NOT_FOUND:
-            pass
-        if isinstance(joined, Channel):
+        joined = opening.attach(name, cls._KIND, deadline)
+        if joined is not None:
             return cls._on(joined)
         old: Self = import_module(f"{__package__}.version1").attach(cls, name, deadline.left())
         return old
@@ -211,6 +210,9 @@ class End(Handle):
 
     def _send_pieces(self, pieces: Sequence[Buffer], timeout: float | None = None) -> None:
         """Send these flat buffers of bytes as one message."""
+        if timeout is None and len(pieces) == 1 and type(data := pieces[0]) is bytes:
+            if not self._call(lib._pyfence_channel_try_send, data, len(data)):
+                return
         with Spans(pieces) as spans:
             status = self._waiter(SENDS, timeout, spans.nbytes)(self._send_step(spans))
         self._check(status, SENDS, timeout)
@@ -281,20 +283,22 @@ class End(Handle):
         return status != TIMEOUT
 
     def _try_take(self) -> memoryview | bytes | None:
-        buffer, size, owner = (
-            _uncleared("char[]", _MOST_INLINE),
-            ffi.new("uint64_t *"),
-            Owner(UNPIN),
-        )
-        view = view_at(owner.address)
-        status = self._call(lib._pyfence_channel_try_recv, buffer, _MOST_INLINE, size, view)
-        if status in (TIMEOUT, *GONE):
-            return None
-        self._check(status, RECEIVES)
-        return owner.view(True) if view.data else bytes(ffi.unpack(buffer, size[0]))
+        buffer, size = _uncleared(_BYTES, _MOST_INLINE), ffi.new(_SIZE)
+        status = self._call(lib._pyfence_channel_try_recv, buffer, _MOST_INLINE, size, ffi.NULL)
+        if status == OK:
+            return bytes(ffi.unpack(buffer, size[0]))
+        if status == lib.PYFENCE_TOO_SMALL:
+            owner = Owner(UNPIN)
+            if not (status := self._call(lib._pyfence_channel_try_borrow, view_at(owner.address))):
+                return owner.view(True)
+        if status != TIMEOUT and status not in GONE:
+            raise self._problem(status, RECEIVES)
+        return None
 
     def _take(self, timeout: float | None = None) -> memoryview | bytes:
         """Take the next message: in place, if it has a block of its own."""
+        if timeout is None and (data := self._try_take()) is not None:
+            return data
         self._ready(RECEIVES)
         wait_for = self._waiter(RECEIVES, timeout)
         while (data := self._try_take()) is None:

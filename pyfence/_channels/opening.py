@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from .._core.backend import ffi, lib
 from .._core.memory import whole_number
+from .._core.timeout import Deadline
 from .._shm import file as files
 from .._shm import names
-from .._shm.descriptors import Descriptor, duplicates
+from .._shm.descriptors import Descriptor, close_all, duplicates
 from .._shm.errors import check, error_for
 from .._shm.file import KINDS, File
 from .._shm.pointers import OwnedPointer
@@ -59,12 +60,12 @@ def create(name: str | None, kind: str, **fields: int) -> Channel:
 
 
 def _open(function: Any, file: File, *arguments: int) -> Channel | int:
-    """Uses the file up. Returns the status if that is one of the two that attach() goes on from."""
+    """Uses the file up. Returns the status if that is one that attach() goes on from."""
     opened = ffi.new("pyfence_channel **")
     status: int = function(opened, file.detach(), *arguments)
     if status == lib.PYFENCE_WRONG_VERSION:
         file.close()
-    elif status != lib.PYFENCE_NOT_FOUND:
+    elif status not in (lib.PYFENCE_NOT_FOUND, lib._PYFENCE_AGAIN):
         check(status, file.kind, file.name)
     return status or Channel(opened[0])
 
@@ -75,12 +76,26 @@ def _require(opened: Channel | int, file: File) -> Channel:
     return opened
 
 
-def join(file: File) -> Channel | int:
-    return _open(lib._pyfence_channel_join, file)
+def attach(name: str, kind: str, deadline: Deadline) -> Channel | None:
+    """None for a channel of layout version 1."""
+    refusal = None
+    try:
+        for file in files.candidates(name, kind, deadline):
+            opened = _open(lib._pyfence_channel_join, file)
+            if isinstance(opened, Channel):
+                return opened
+            if opened == lib.PYFENCE_WRONG_VERSION:
+                break
+            # AGAIN: the last peer was killed, so the creator will probably start afresh.
+            again = opened == lib._PYFENCE_AGAIN
+            refusal = error_for(lib.PYFENCE_REFUSED, kind, name) if again else None
+    except FileNotFoundError as missing:
+        raise refusal or missing from None
+    return None
 
 
 def rejoin(file: File) -> Channel:
-    return _require(join(file), file)
+    return _require(_open(lib._pyfence_channel_join, file), file)
 
 
 def inspect(file: File) -> Channel | None:
@@ -92,10 +107,9 @@ def inspect(file: File) -> Channel | None:
 def imported(
     exported: tuple[Any, ...], role: int, uses: int, *doorbell: Descriptor | None
 ) -> Channel:
-    file = files.imported(*exported)
-    return _require(
-        _open(lib._pyfence_channel_import, file, role, uses, *duplicates(*doorbell)), file
-    )
+    file, numbers = files.imported(*exported), duplicates(*doorbell)
+    close_all(*doorbell)
+    return _require(_open(lib._pyfence_channel_import, file, role, uses, *numbers), file)
 
 
 def backlog(call: Callable[..., int]) -> tuple[int, int, bool]:

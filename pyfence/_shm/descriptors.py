@@ -45,6 +45,9 @@ class Borrowed:
     def fileno(self) -> int:
         return self._number
 
+    def close(self) -> None:
+        """That is for C to do."""
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _receive, (reduction.DupFd(self._number),)
 
@@ -66,6 +69,12 @@ def duplicates(*passed: Descriptor | None) -> list[int]:
     copies = {each: Descriptor(os.dup(each.fileno())) for each in set(passed) if each}
     numbers = {each: copy.detach() for each, copy in copies.items()}
     return [numbers[each] if each else -1 for each in passed]
+
+
+def close_all(*passed: Descriptor | None) -> None:
+    """For those that keep a name or an end open, which must not wait for the collector."""
+    for each in filter(None, passed):
+        each.close()
 
 
 def _receive(passed: Any) -> Descriptor:

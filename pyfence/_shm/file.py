@@ -13,7 +13,7 @@ from .._core.backend import ffi, lib
 from .._core.errors import LayoutError
 from .._core.timeout import Deadline
 from . import names
-from .descriptors import Descriptor, borrow, duplicates
+from .descriptors import Descriptor, borrow, close_all, duplicates
 from .errors import check, error_for
 from .pointers import OwnedPointer
 
@@ -87,7 +87,9 @@ def open_with(
 
 
 def imported(file: Descriptor, keeper: Descriptor | None, path: bytes | None) -> File:
-    return open_with(lib._pyfence_segment_import, *duplicates(file, keeper), path or ffi.NULL)
+    numbers = duplicates(file, keeper)
+    close_all(keeper)  # other handles in the same pickle may still need `file`
+    return open_with(lib._pyfence_segment_import, *numbers, path or ffi.NULL)
 
 
 def inspect(path: str) -> tuple[File | None, bool]:

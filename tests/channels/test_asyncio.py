@@ -11,17 +11,13 @@ from support import PATIENCE, in_thread, python
 import pyfence as pf
 
 
-def optional(name):
-    return __import__(name) if os.environ.get("CI") else pytest.importorskip(name)
-
-
 @pytest.fixture(params=["asyncio", "uvloop"])
 def run(request):
     def run(coroutine):
         with asyncio.Runner(loop_factory=loops.new_event_loop) as runner:
             return runner.run(asyncio.wait_for(coroutine, PATIENCE))
 
-    loops = optional(request.param)
+    loops = pytest.importorskip(request.param)
     return run
 
 
@@ -189,7 +185,7 @@ def test_requests_and_answers_cross_processes(run):
 
 
 def test_under_gevent_a_wait_lets_other_greenlets_run():
-    optional("gevent")
+    pytest.importorskip("gevent")
     code = """
         from gevent import monkey
         monkey.patch_all()

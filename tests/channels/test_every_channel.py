@@ -10,6 +10,7 @@ import pickle
 import signal
 import threading
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -286,6 +287,27 @@ def test_closing_ends_the_wait_of_another_thread(channel, sending):
     (channel.sender if sending else channel.receiver).close()
     with pytest.raises((OSError, ValueError), match="is closed"):
         waiter.result(PATIENCE)
+
+
+@pytest.mark.parametrize("pause", [0, 0.002, 0.01])
+def test_closing_during_another_threads_long_copy_tears_nothing(stream, pause):
+    data = b"\1" * (32 << 20)
+    sending = in_thread(stream[0].send_bytes, data)
+    time.sleep(pause)
+    stream[0].close()
+    if not sending.exception(PATIENCE):
+        assert stream[1].recv_bytes(timeout=0) == data
+    assert list(stream[1]) == []
+
+
+def test_timeouts_end_on_time_though_a_library_has_frozen_the_clocks(channel, monkeypatch):
+    channel.fill()
+    with Channel(channel.kind) as empty, monkeypatch.context() as patch:
+        for clock in ("time", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns"):
+            patch.setattr(time, clock, lambda: 0)
+        for call in (empty.recv, partial(empty.recv_many, 1), partial(channel.send_many, [5000])):
+            with pytest.raises(LATE):
+                call(timeout=0.01)
 
 
 def interrupted(call):

@@ -4,6 +4,7 @@ import errno
 import os
 import resource
 import threading
+import time
 
 import pytest
 from peers import METHODS, Labelled, child, die, idle, kill, send_each, victim
@@ -50,6 +51,20 @@ def test_a_dead_creators_name_is_not_attached_to_while_an_old_peer_holds_it(crea
         kill(server)
     with old, pytest.raises(FileNotFoundError):
         attach("name")
+
+
+def test_a_restarted_client_waits_for_its_server_to_create_the_name_again():
+    with pf.Connection.create("name") as server:
+        with victim(lambda: die(pf.Connection.attach("name"))):
+            pass
+        with pytest.raises(ConnectionRefusedError):
+            pf.Connection.attach("name")
+        client = in_thread(pf.Connection.attach, "name", PATIENCE)
+        time.sleep(0.02)
+        assert not client.done()
+    with pf.Connection.create("name") as server, client.result(PATIENCE) as theirs:
+        server.send(1)
+        assert theirs.recv() == 1
 
 
 @pytest.mark.parametrize("method", METHODS)
