@@ -9,7 +9,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from types import FrameType, FunctionType, ModuleType
 from weakref import ref
@@ -46,11 +46,17 @@ def _parts(thing: object) -> Iterable[object]:
     return () if issubclass(type(thing), _GLOBAL) else gc.get_referents(thing)
 
 
-def _out_of_reach(start: object, wanted: set[int]) -> set[int]:
-    """Those of these ids whose objects `start` does not lead to."""
-    seen, pending = {id(start): start}, [start]
+def _items(thing: object) -> Iterable[object]:
+    return gc.get_referents(thing) if type(thing) in (list, tuple, dict) else ()
+
+
+def _out_of_reach(
+    start: object, parts: Callable[[object], Iterable[object]], ends: list[End]
+) -> set[int]:
+    """The ids of those ends that `start` does not lead to."""
+    seen, pending, wanted = {id(start): start}, [start], set(map(id, ends))
     while pending and wanted:
-        for part in _parts(pending.pop()):
+        for part in parts(pending.pop()):
             if type(part) not in _PLAIN and id(part) not in seen:
                 seen[id(part)] = part
                 wanted.discard(id(part))
@@ -61,10 +67,15 @@ def _out_of_reach(start: object, wanted: set[int]) -> set[int]:
 def _plan() -> None:
     ends = [end for weak in _ends.copy().values() if (end := weak()) is not None and not end.closed]
     if ends and (process := _starting_process()) is not None:
-        withheld = _out_of_reach(process, set(map(id, ends)))
+        withheld = _out_of_reach(process, _parts, ends)
+        # An end inside another object may only happen to be there, as with a bound method's self.
+        wrapped = _out_of_reach(vars(process), _items, ends)
         for end in ends:
+            plan = lib._PYFENCE_PLAN_OFFER if id(end) in wrapped else lib._PYFENCE_PLAN_GIVE
+            if id(end) in withheld:
+                plan = lib._PYFENCE_PLAN_WITHHOLD
             with suppress(OSError):  # another thread has closed it
-                end._call(lib._pyfence_channel_plan_fork, id(end) not in withheld)
+                end._call(lib._pyfence_channel_plan_fork, plan)
 
 
 if hasattr(os, "register_at_fork"):

@@ -77,9 +77,8 @@ void pyfence_channel_forbid(pyfence_channel *channel, uint64_t uses);
 /* Like close, for a handle that was merely dropped: a forked child may go on with its copy. */
 void pyfence_channel_drop(pyfence_channel *channel);
 
-/* Before a fork, for a broadcast's end. A child that is given it may use it after the parent has
- * closed it. One from which it is withheld does not keep it open, if it has been used. */
-void pyfence_channel_plan_fork(pyfence_channel *channel, bool given);
+/* Before a fork, for a broadcast's end: one of PYFENCE_PLAN_*. */
+void pyfence_channel_plan_fork(pyfence_channel *channel, int plan);
 
 /* Sending. publish sends `size` bytes of a reserved view and leaves it valid, until release. It
  * gives PYFENCE_INVALID for a view that is not open for that: sent already, or the parent's. */

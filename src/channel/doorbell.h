@@ -24,7 +24,7 @@
 #define PYFENCE_BELL_RUNG UINT64_MAX
 
 /* How long a receiver waits for a byte that a sender is about to write. */
-enum { PYFENCE_BELL_PATIENCE_NS = 100000000 };
+enum { PYFENCE_BELL_PATIENCE_NS = 20000000 };
 
 /* For one sender at a time, after publishing up to `written` and the fence in
  * pyfence_lane_append(). */

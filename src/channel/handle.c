@@ -64,10 +64,10 @@ void pyfence_channel_interrupt(pyfence_channel *channel)
     }
 }
 
-void pyfence_channel_plan_fork(pyfence_channel *channel, bool given)
+void pyfence_channel_plan_fork(pyfence_channel *channel, int plan)
 {
     pyfence_mutex_lock(&pyfence_process.mutex);
-    channel->segment->role.plan = given ? PYFENCE_PLAN_GIVE : PYFENCE_PLAN_WITHHOLD;
+    channel->segment->role.plan = plan;
     pyfence_mutex_unlock(&pyfence_process.mutex);
 }
 

@@ -70,18 +70,29 @@ static int poll_lock(void *context)
                                                                         : PYFENCE_TIMEOUT;
 }
 
-/* Nobody wakes those who wait for it: it is seldom shared, and held for one short copy. */
-int pyfence_lane_lock(const pyfence_stream *stream, uint64_t *lock, bool *stolen)
+/* Nobody wakes those who wait for it: it is seldom shared, and held for one short copy. A holder
+ * that has lost its processor is no reason to time out, so even a call that must not wait allows
+ * for that. One that is stopped costs this patience only once. */
+int pyfence_lane_lock(const pyfence_stream *stream, uint64_t *lock, uint64_t position,
+                      pyfence_stall *stall, bool *stolen)
 {
-    pyfence_timer timer = pyfence_timer_of(LOCK_PATIENCE_NS);
+    uint64_t holder = pyfence_word(lock);
+    bool known = holder && holder == pyfence_word(&stall->holder) &&
+                 position == pyfence_word(&stall->position);
+    pyfence_timer timer = pyfence_timer_of(known ? 0 : LOCK_PATIENCE_NS);
     contest it;
 
     it.stream = stream, it.lock = lock;
     *stolen = false;
-    if (pyfence_spin_until(poll_lock, &it, &timer) == PYFENCE_OK || (*stolen = steal(stream, lock)))
+    if (pyfence_spin_until(poll_lock, &it, &timer) == PYFENCE_OK ||
+        (*stolen = steal(stream, lock)) ||
+        pyfence_sleep_until(NULL, poll_lock, &it, &timer) == PYFENCE_OK)
         return PYFENCE_OK;
-    return pyfence_sleep_until(NULL, poll_lock, &it, &timer) == PYFENCE_OK ? PYFENCE_OK
-                                                                           : PYFENCE_BUSY;
+    if (holder != stream->channel.heap.region->member) { /* a thread of our own cannot be stopped */
+        pyfence_word_set(&stall->holder, holder);
+        pyfence_word_set(&stall->position, position);
+    }
+    return PYFENCE_BUSY;
 }
 
 PYFENCE_HOT void ring_doorbell(const pyfence_stream *stream, uint64_t written)
@@ -117,8 +128,10 @@ void pyfence_lane_mend(pyfence_stream *stream)
 
 PYFENCE_COLD int lock_slowly(pyfence_stream *stream)
 {
+    pyfence_lane_shared *shared = stream->out->shared;
     bool stolen;
-    int status = pyfence_lane_lock(stream, &stream->out->shared->lock, &stolen);
+    int status = pyfence_lane_lock(stream, &shared->lock, pyfence_word(&shared->write),
+                                   &stream->sending, &stolen);
 
     if (stolen)
         recover(stream);

@@ -55,8 +55,6 @@ typedef struct pyfence_region {
     pyfence_mappings mappings;
 } pyfence_region;
 
-enum { PYFENCE_PLAN_NONE, PYFENCE_PLAN_GIVE, PYFENCE_PLAN_WITHHOLD };
-
 /* A handle's part in a role: see roles.h. */
 typedef struct {
     uint64_t *word; /* NULL if it has none */

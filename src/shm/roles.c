@@ -200,7 +200,7 @@ void pyfence_role_before_fork(pyfence_segment *handle)
 {
     pyfence_role *role = &handle->role;
 
-    role->handed_on |= role->plan == PYFENCE_PLAN_GIVE;
+    role->handed_on |= role->plan >= PYFENCE_PLAN_OFFER;
     if (child_keeps(role))
         pyfence_role_share(handle, handle->region->child_locks);
     else if (role->used)

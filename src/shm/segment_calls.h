@@ -26,6 +26,16 @@ enum {
 /* A status beyond status.h: not yet, so ask again. */
 enum { PYFENCE_AGAIN = 32 };
 
+/* What the next forked child gets of a role that has been used. By default it keeps the role open,
+ * but the parent's close still ends it. */
+enum {
+    PYFENCE_PLAN_NONE,
+    PYFENCE_PLAN_WITHHOLD, /* it does not keep the role open */
+    PYFENCE_PLAN_OFFER, /* it may go on after the parent's close, unless it first uses another role
+                         */
+    PYFENCE_PLAN_GIVE   /* it may in any case */
+};
+
 enum { PYFENCE_LONGEST_NAME = 255, PYFENCE_LONGEST_PATH = 4096 };
 
 typedef struct {

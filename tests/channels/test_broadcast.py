@@ -220,3 +220,18 @@ def test_a_reader_can_be_waited_for_by_its_descriptor(writer):
         assert not select.select([reader], [], [], 0.01)[0]
         writer.close()
         assert select.select([reader], [], [], PATIENCE)[0] and list(reader) == []
+
+
+def test_a_reader_whose_method_can_reach_the_writer_still_sees_the_end(writer):
+    class Camera:
+        def read(self):
+            reader = attach()
+            attached.put(None)
+            expect(reader, ["only"])
+
+    camera = Camera()
+    camera.writer = writer
+    writer.send("only")
+    with pf.Queue() as attached, child(camera.read):
+        attached.get(timeout=PATIENCE)
+        writer.close()
