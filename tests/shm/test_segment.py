@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 import pytest
-from peers import child, die, eventually, victim, with_mount, with_room
+from peers import child, die, eventually, needs_holes, victim, with_mount, with_room
 from support import in_thread, python
 
 import pyfence as pf
@@ -71,6 +71,7 @@ def test_more_than_is_free_is_refused_with_both_sizes(name):
     assert caught.value.errno == errno.ENOSPC
 
 
+@needs_holes
 def test_every_kind_is_refused_when_memory_is_short(kind):
     @with_room(4096)
     def create():
@@ -93,6 +94,7 @@ def test_figures_for_free_memory_that_cannot_be_read_refuse_nothing(figures, tmp
 
 
 @pytest.mark.one_backend
+@pytest.mark.skipif(not os.path.exists("/proc/meminfo"), reason="needs /proc")
 def test_more_than_the_machine_has_left_is_refused_before_the_kernel_kills(tmp_path):
     def create():
         with pytest.raises(OSError, match="are free"):
