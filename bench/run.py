@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Installs pyfence and its peers into .venv, then runs the benchmarks. See --help."""
+"""Installs pyfence and its peers into .venv, then runs the benchmarks. See --help.
+
+To measure another build with the same Python rows, put its folder in PYTHONPATH.
+"""
 
 import os
 import shutil
@@ -45,7 +48,8 @@ def main() -> None:
     peers = ROOT / "bench/requirements.txt"
     dev.once("benchmark peers", [peers], *dev.PIP, "--requirement", str(peers))
     install_native_peers()
-    path = os.pathsep.join([str(ROOT / "bench"), str(ROOT)])
+    folders = [ROOT / "bench", os.environ.get("PYTHONPATH"), ROOT]
+    path = os.pathsep.join(map(str, filter(None, folders)))
     environment = {**os.environ, "PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}
     os.execve(dev.PYTHON, [dev.PYTHON, "-P", "-m", "suite", *sys.argv[1:]], environment)
 

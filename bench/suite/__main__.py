@@ -40,7 +40,7 @@ def chosen_rows(options: argparse.Namespace) -> list[Row]:
     def matches(row: Row, pattern: str) -> bool:
         return fnmatch(row.name, pattern) or fnmatch(row.name, f"{pattern}/*")
 
-    rows = all_rows((4 if options.smoke else 64) * MIB)
+    rows = all_rows(4 * MIB, 4) if options.smoke else all_rows(64 * MIB, 1024)
     for pattern in options.rows:
         if not any(matches(row, pattern) for row in rows):
             parser().error(f"no row matches {pattern!r}; --list names them")

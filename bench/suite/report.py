@@ -36,7 +36,7 @@ def rate(seconds: float, nbytes: int | None) -> str:
 
 def _styled(value: float, style: str, exact: bool = False) -> str:
     if style == "share":
-        return f"{value:.0%}"
+        return f"{value:.0%}" if exact or abs(value) >= 0.1 else f"{value:.2%}"
     if style == "seconds":
         return f"{value:g} s" if exact else quantity(value, style)
     if style == "count":

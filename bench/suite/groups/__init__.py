@@ -3,10 +3,12 @@
 from importlib import import_module
 
 from ..row import Row
+from . import crowds
 
 MODULES = ["calls", "fifo", "c_fifo", "barriers", "copies", "channels", "conditions", "checker"]
 
 
-def all_rows(largest: int) -> list[Row]:
-    """`largest` is the size of the largest messages."""
-    return [row for name in MODULES for row in import_module(f"{__name__}.{name}").rows(largest)]
+def all_rows(largest: int, most_peers: int) -> list[Row]:
+    """`largest` is the size of the largest messages, and no crowd has more than `most_peers`."""
+    rows = [row for name in MODULES for row in import_module(f"{__name__}.{name}").rows(largest)]
+    return [*rows, *crowds.rows(most_peers)]

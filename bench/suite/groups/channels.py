@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from .. import KIB, MIB, links, workloads
+from .. import KIB, MIB, links, requests, workloads
 from ..calls import ON_CFFI
-from ..crew import Party
+from ..crew import Party, fork, pf
 from ..links import Maker
 from ..row import Ratio, Row, size_text
 from ..workloads import arrays, instances, small_objects
@@ -88,6 +88,29 @@ def pipe(largest: int) -> Iterator[Row]:
     yield from counted("pipe", "pipe", targets=False)
 
 
+def pipe_requests() -> Iterator[Row]:
+    lasting, each_time = "multiprocessing.Pipe, add_reader", "multiprocessing.Pipe, add and remove"
+    yield Row(
+        "pipe/arecv",
+        "a request and its reply under asyncio, with one in flight",
+        [
+            entrant("pyfence", lambda: requests.awaited(pf.Pipe, requests.by_arecv)),
+            entrant(lasting, lambda: requests.awaited(fork.Pipe, requests.by_lasting_reader)),
+            entrant(each_time, lambda: requests.awaited(fork.Pipe, requests.by_reader_each_time)),
+        ],
+        [Ratio("pyfence", [lasting, each_time], at_least=2), Ratio("pyfence", [each_time])],
+    )
+    yield Row(
+        "pipe/used-once",
+        "a pipe that is made, used for one message and closed",
+        [
+            entrant("pyfence", lambda: requests.used_once(pf.Pipe)),
+            entrant("multiprocessing.Pipe", lambda: requests.used_once(fork.Pipe)),
+        ],
+        [Ratio("pyfence", ["multiprocessing.Pipe"], at_most=10)],
+    )
+
+
 def crowd(maker: Maker, producers: int, consumers: int) -> list[Party]:
     return workloads.many_to_many(maker(64, MIB), producers, consumers)
 
@@ -162,5 +185,6 @@ def broadcast() -> Iterator[Row]:
 
 def rows(largest: int) -> Iterator[Row]:
     yield from pipe(largest)
+    yield from pipe_requests()
     yield from queue()
     yield from broadcast()
