@@ -1,5 +1,6 @@
 import os
 import sys
+import zipfile
 
 import pytest
 from filelock import FileLock
@@ -28,3 +29,11 @@ def wheel(dist):
 def sdist(dist):
     [sdist] = dist.glob("*.tar.gz")
     return sdist
+
+
+@pytest.fixture(scope="session")
+def site(wheel, tmp_path_factory):
+    """The wheel, unpacked for PYTHONPATH."""
+    folder = tmp_path_factory.mktemp("a path with spaces")
+    zipfile.ZipFile(wheel).extractall(folder)
+    return folder

@@ -3,7 +3,6 @@
 import shlex
 import shutil
 import sys
-import zipfile
 
 import pytest
 
@@ -17,10 +16,8 @@ CMAKE = wheels.TOOLS / "cmake"
 
 
 @pytest.fixture(scope="module")
-def python(wheel, tmp_path_factory):
+def python(site):
     """Runs this interpreter, which has Cython and numba, with the wheel's pyfence in front."""
-    site = tmp_path_factory.mktemp("a path with spaces")
-    zipfile.ZipFile(wheel).extractall(site)
 
     def python(*arguments, cwd=site):
         return run(sys.executable, *arguments, cwd=cwd, PYTHONPATH=site)
