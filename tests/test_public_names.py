@@ -62,9 +62,21 @@ def surface():
         yield from declared_in(path.read_text(encoding="utf-8"))
 
 
+def extends(signature, earlier):
+    """Whether it has only gained optional parameters, at its end."""
+    return re.fullmatch(re.escape(earlier[:-1]) + r"((, |(?<=\())\*?\w+=)+\)", signature)
+
+
 def test_the_public_names_are_exactly_those_promised():
     promised = Path(__file__).with_name("public-names.txt").read_text().splitlines()
-    assert sorted(set(surface())) == promised
+    found = set(surface())
+    superseded = {old for old in {*promised} - found if any(extends(new, old) for new in found)}
+    assert sorted(found | superseded) == promised
+
+
+def test_a_signature_may_gain_only_optional_parameters():
+    assert extends("f(a, b=, *c=)", "f(a)") and extends("f(a=)", "f()")
+    assert not any(extends(new, "f(a)") for new in ("f(a, b)", "f(ab=)", "f(b=, a)", "g(a, b=)"))
 
 
 @pytest.mark.parametrize("module", [pf, model], ids=["pyfence", "model"])

@@ -53,7 +53,8 @@ int pyfence_region_require(const pyfence_region *region, uint64_t size)
 {
     uint64_t free, allowed = pyfence_word(&allowance);
 
-    if (size <= allowed) {
+    /* A file system's own figure is cheap, and the only guard where it cannot reserve. */
+    if (size <= allowed && (!region->path || size <= pyfence_file_room(region->file))) {
         pyfence_word_set(&allowance, allowed - size);
         return PYFENCE_OK;
     }
