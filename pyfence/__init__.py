@@ -106,9 +106,12 @@ _LAZY = {
 
 TYPE_CHECKING = False  # importing typing would double the import time
 if TYPE_CHECKING:
+    # Only pickles name the unused modules. This is how PyInstaller and its like find them.
+    from . import _handle, _segment, _segment_file, _segment_system  # noqa: F401
     from . import model as model
     from ._atomics.array import AtomicArray
     from ._channels import Broadcast, Connection, Pipe, Queue
+    from ._channels import stream as _stream  # noqa: F401
     from ._handoffs.copy_engine import CopyEngine
     from ._handoffs.fifo import Fifo
     from ._handoffs.mbarrier import MBarrier

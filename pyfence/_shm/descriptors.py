@@ -81,3 +81,6 @@ def _receive(passed: Any) -> Descriptor:
     descriptor = Descriptor(passed.detach())
     os.set_inheritable(descriptor.fileno(), False)
     return descriptor
+
+
+_receive.__module__ = "pyfence._segment_system"  # where every version of pyfence finds it

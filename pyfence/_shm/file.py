@@ -75,7 +75,8 @@ class File(OwnedPointer):
         return open_with(lib._pyfence_segment_copy, self.pointer, kind=self.kind)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return received, (self.description.passed(),)
+        has_descriptors, arguments = self.description.passed()
+        return imported if has_descriptors else find_again, arguments
 
 
 def open_with(
@@ -126,6 +127,10 @@ def find_again(name: str, kind: str, identity: tuple[int, int]) -> File:
         f"no process holds the pickled {kind} {name!r} any more; keep it open until the pickle is "
         "loaded, or pass it as a Process argument",
     )
+
+
+# As every version of pyfence has it.
+find_again.__module__, find_again.__qualname__ = "pyfence._segment_file", "_find_again"
 
 
 def received(what: tuple[bool, tuple[Any, ...]]) -> File:

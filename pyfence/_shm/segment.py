@@ -120,6 +120,9 @@ def load(file: File) -> Segment:
     return Segment._on(file)
 
 
+load.__module__, load.__qualname__ = "pyfence._segment", "_load"  # as every version has it
+
+
 def _locate(address: int) -> tuple[Segment, int] | None:
     """A segment whose `buf` has this address, and the offset in it."""
     for weak, addresses in _mapped.copy().items():

@@ -9,8 +9,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { PYFENCE_UNLOCK = 0, PYFENCE_SHARED = 1, PYFENCE_EXCLUSIVE = 2 };
-
 typedef struct {
     uint64_t device, inode, size, user;
     bool is_folder, is_private; /* private: no permission for other users */
@@ -36,12 +34,22 @@ void pyfence_file_close(int file);
 int pyfence_file_stat(int file, pyfence_file_status *status);
 int pyfence_file_read(int file, uint64_t offset, void *data, uint64_t size);
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { PYFENCE_UNLOCK = 0, PYFENCE_SHARED = 1, PYFENCE_EXCLUSIVE = 2 };
+
 /* Locks one byte, without waiting; EAGAIN if another description has it. The lock travels with dup,
  * fork and mmap, and ends when the last of those has gone. */
 int pyfence_file_lock(int file, uint64_t byte, int mode);
 
 /* Does another description lock any of these bytes? In doubt, it does. */
 bool pyfence_file_locked(int file, uint64_t byte, uint64_t count);
+
+#ifdef __cplusplus
+}
+#endif
 
 /* EFBIG where a file of this size would get the process a signal. */
 int pyfence_file_check_size(uint64_t size);

@@ -1,5 +1,6 @@
 """Uses pyfence in a parent and a spawned child, and loads all that it would load on first use."""
 
+import importlib
 import multiprocessing
 import sys
 
@@ -15,6 +16,8 @@ if __name__ == "__main__":
     multiprocessing.freeze_support()
     for name in [*pf.__all__, "model"]:
         getattr(pf, name)
+    for module in "_segment_file", "_channels.stream":  # which only pickles name
+        importlib.import_module(f"pyfence.{module}")
     here, there = pf.Pipe()
     signal = pf.Signal.create(pf.Segment.create(size=pf.Signal.nbytes()).buf)
     multiprocessing.get_context("spawn").Process(target=reply, args=(there, signal)).start()
