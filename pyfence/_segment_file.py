@@ -16,6 +16,8 @@ class Header(NamedTuple):
     size: int
 
 
-def File(header: Header, memory: Descriptor, path: str | None, hold: Descriptor | None) -> file.File:
+def File(
+    header: Header, memory: Descriptor, path: str | None, hold: Descriptor | None
+) -> file.File:
     """How pyfence 0.1.0 passes a file with its descriptors."""
     return file.imported(memory, hold, None if path is None else os.fsencode(path))

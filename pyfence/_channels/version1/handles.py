@@ -10,15 +10,15 @@ import os
 from _thread import get_ident
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from ..._core.backend import lib
 from ..._core.handle import Lease
 from ..._core.memory import count_of, whole_number
 from ..._core.timeout import Deadline
-from ..._segment_file import Header
 from ..._segment_file import File as import_file
+from ..._segment_file import Header
 from ..._shm.descriptors import Descriptor, borrow
 from ..._shm.file import File
 from .. import queue
@@ -238,15 +238,17 @@ class OldBroadcast(OldStream, Broadcast):
 
 
 _OLD: dict[str, Any] = {"Queue": OldQueue, "Connection": OldConnection, "Broadcast": OldBroadcast}
+_classes: dict[type, Any] = {}
 
 
-@cache
 def _class_for(public: Any) -> Any:
     """The methods of a program's own subclass come first."""
+    if public in _classes:
+        return _classes[public]
     old = _OLD[public._KIND]
     bases = (old,) if issubclass(old, public) else (public, old)
     fields = {"__slots__": (), "__module__": public.__module__, "_public": public}
-    return type(public)(public.__name__, bases, fields)
+    return _classes.setdefault(public, type(public)(public.__name__, bases, fields))
 
 
 def handle_on(cls: type[End], client: Client, uses: int) -> Any:
@@ -272,7 +274,9 @@ def load_stream(
     keep: Descriptor,
 ) -> Any:
     shared = Shared(import_file(*file))
-    client = PipeClient(shared, role, socket, keep) if socket else BroadcastClient(shared, role, keep)
+    client = (
+        PipeClient(shared, role, socket, keep) if socket else BroadcastClient(shared, role, keep)
+    )
     self = handle_on(cls, client, uses)
     self._step(client.prepare)
     return self
