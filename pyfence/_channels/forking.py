@@ -29,7 +29,7 @@ def register(end: End) -> None:
     ends[key] = ref(end, lambda _: ends.pop(key, None))
 
 
-def _starting_process() -> object:
+def starting_process() -> object:
     """The Process for which this thread is calling fork(), or None."""
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_globals.get("__name__") != "multiprocessing.popen_fork":
@@ -64,12 +64,17 @@ def _out_of_reach(
     return wanted
 
 
+def not_plainly_given(process: object, ends: list[End]) -> set[int]:
+    """The ids of those that are not its arguments or attributes, nor in plain containers there."""
+    return _out_of_reach(vars(process), _items, ends)
+
+
 def _plan() -> None:
     ends = [end for weak in _ends.copy().values() if (end := weak()) is not None and not end.closed]
-    if ends and (process := _starting_process()) is not None:
+    if ends and (process := starting_process()) is not None:
         withheld = _out_of_reach(process, _parts, ends)
         # An end inside another object may only happen to be there, as with a bound method's self.
-        wrapped = _out_of_reach(vars(process), _items, ends)
+        wrapped = not_plainly_given(process, ends)
         for end in ends:
             plan = lib._PYFENCE_PLAN_OFFER if id(end) in wrapped else lib._PYFENCE_PLAN_GIVE
             if id(end) in withheld:

@@ -254,7 +254,7 @@ def _class_for(public: Any) -> Any:
 def handle_on(cls: type[End], client: Client, uses: int) -> Any:
     public: Any = getattr(cls, "_public", cls)
     self = (made := _class_for(public)).__new__(made)
-    self._lease = lease_on(client)
+    self._lease = lease_on(client, self)
     self._unreleased = [self._lease]
     self._file, self._uses, self._turns = client.shared.file.description, uses, {}
     self._info = client.shared.readers, getattr(client, "role", 0)

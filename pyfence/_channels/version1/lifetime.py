@@ -9,15 +9,16 @@ from multiprocessing import current_process, parent_process, util
 
 from ..._core.backend import ffi
 from ..._core.handle import Lease
-from ..forking import out_of_reach, starting_process
+from ..end import End
+from ..forking import not_plainly_given, starting_process
 from .broadcast import BroadcastClient, strangers
 from .client import Client, step_lock
 
-_clients: set[Client] = set()
+_clients: dict[Client, weakref.ref[End]] = {}
 _withheld: list[BroadcastClient] = []  # from the child that is being forked
 
 
-def lease_on(client: Client) -> Lease:
+def lease_on(client: Client, handle: End) -> Lease:
     """The client ends once the lease has gone.
 
     The collector finalises a cycle in no order, while its `__del__` methods can still use a handle.
@@ -25,7 +26,7 @@ def lease_on(client: Client) -> Lease:
     """
     anchor = ffi.new("char *")
     with step_lock:
-        _clients.add(client)
+        _clients[client] = weakref.ref(handle)
     weakref.finalize(anchor, _dropped, client).atexit = False
     return Lease(client, anchor)
 
@@ -33,19 +34,24 @@ def lease_on(client: Client) -> Lease:
 def _dropped(client: Client) -> None:
     # No lock: the collector may have come in under one that a forking thread is waiting for.
     client.end()
-    _clients.discard(client)
+    _clients.pop(client, None)
 
 
 def _before_fork() -> None:
     """Passes on the ends of a broadcast that a Process is given, as pickling does."""
     step_lock.acquire()
-    ends = {id(it): it for it in _clients.copy() if type(it) is BroadcastClient and not it.ended}
+    ends = [
+        (client, handle)
+        for client, weak in _clients.copy().items()
+        if type(client) is BroadcastClient and not client.ended and (handle := weak()) is not None
+    ]
     process = starting_process() if ends else None
-    withheld = out_of_reach(process or current_process(), set(ends))
-    _withheld[:] = [ends.pop(key) for key in withheld]
-    for end in ends.values():
-        if process is not None and end.taken:
-            end.pass_on()
+    withheld = not_plainly_given(process or current_process(), [handle for _, handle in ends])
+    for client, handle in ends:
+        if id(handle) in withheld:
+            _withheld.append(client)
+        elif process is not None and client.taken:
+            client.pass_on()
 
 
 def _after_fork() -> None:
