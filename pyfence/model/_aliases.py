@@ -18,7 +18,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ._source import entry_frame, is_user_file
+from ._source import entry_frame, is_user_file, offset_of
 
 # By the name of a module and of its attribute: what the code under test gets in its place.
 MODELS: dict[str, dict[str, Any]] = {}
@@ -133,17 +133,16 @@ def _replacement(real: Any, model: Any) -> Replacement:
     return _by_real[id(real)]
 
 
-def _wants_the_class(frame: Any, model: Any) -> bool:
+def _wants_the_class(frame: Any) -> bool:
     """Whether the class that `frame` is fetching from a module would not do unless it is real."""
     code = frame.f_code.co_code
-    steps = ((dis.opname[code[i]], code[i + 1]) for i in range(frame.f_lasti, len(code), 2))
+    steps = ((dis.opname[code[i]], code[i + 1]) for i in range(offset_of(frame), len(code), 2))
     steps = (step for step in steps if step[0] not in ("CACHE", "EXTENDED_ARG"))
     (this, _), (following, count) = next(steps), next(steps, ("", 0))
     if this not in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"):  # C code asks, such as pickle's
         return True
-    # As in `type(a) is np.ndarray` and `a.view(np.ndarray)`. Such models pass for the real class.
-    is_operand = following == "IS_OP" or (following in ("CALL", "PRECALL") and count > 0)
-    return is_operand and not isinstance(model, type)
+    # As in `type(a) is np.ndarray` and `a.view(np.ndarray)`.
+    return following == "IS_OP" or (following in ("CALL", "PRECALL") and count > 0)
 
 
 @functools.cache
@@ -155,7 +154,8 @@ def _module_class(base: Any, module: str) -> type:
     def get(self: Any, name: str) -> Any:
         value = base.__getattribute__(self, name)
         if name in models and _under_test(caller := sys._getframe().f_back):
-            if not isinstance(value, type) or not _wants_the_class(caller, models[name]):
+            passes_for_it = isinstance(value, type) and not isinstance(models[name], type)
+            if not (passes_for_it and _wants_the_class(caller)):
                 return _replacement(value, models[name])
         return value
 

@@ -31,16 +31,21 @@ def is_user_file(file: str) -> bool:
     return is_installed(file) or not file.startswith(_STDLIB)
 
 
+def offset_of(frame: FrameType) -> int:
+    """That of the instruction in progress."""
+    offset, instructions = frame.f_lasti, frame.f_code.co_code
+    while not instructions[offset]:  # a specialised one leaves f_lasti in its inline cache
+        offset -= 2
+    return offset
+
+
 def stack_above(base: FrameType | None) -> Stack:
     """The user's frames that have been entered since `base`."""
     frames = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame is not base:
         if is_user_file(frame.f_code.co_filename):
-            offset, instructions = frame.f_lasti, frame.f_code.co_code
-            while not instructions[offset]:  # a specialised call leaves it in the inline cache
-                offset -= 2
-            frames.append((frame.f_code, offset))
+            frames.append((frame.f_code, offset_of(frame)))
         frame = frame.f_back
     return tuple(reversed(frames))
 

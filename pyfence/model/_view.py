@@ -12,7 +12,7 @@ from pyfence._hook import StandIn
 
 from ._errors import Unsupported
 from ._run import NO_BUFFER, Block, current
-from ._source import span_at
+from ._source import offset_of, span_at
 from ._tears import transfer
 
 if TYPE_CHECKING:
@@ -47,9 +47,9 @@ class Buffer(StandIn):
     def __iter__(self) -> Iterator[Any]:
         # A bytearray would copy a real buffer's bytes, and falls back on iterating over this one.
         caller = sys._getframe(1)
-        code = caller.f_code
-        if (instruction := dis.opname[code.co_code[caller.f_lasti]]) != "GET_ITER":
-            text = span_at(code, caller.f_lasti).text()
+        code, offset = caller.f_code, offset_of(caller)
+        if (instruction := dis.opname[code.co_code[offset]]) != "GET_ITER":
+            text = span_at(code, offset).text()
             if text.startswith("bytearray(") or self._copied_by(instruction, text):
                 return iter(bytes(self))
             if not text and "bytearray" in code.co_names and self._as_view().format != "B":
