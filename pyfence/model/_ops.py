@@ -70,8 +70,8 @@ class Access(NamedTuple):
         return self.block == other.block and self.start < other.end and other.start < self.end
 
 
-QUEUE_BYTES = 8  # a bit for each thread
-MAX_THREADS = 8 * QUEUE_BYTES
+QUEUE_BYTES = 64  # a bit for each time that a thread sleeps
+MAX_THREADS = 64
 
 
 def queue_of(block: int, offset: int) -> int:

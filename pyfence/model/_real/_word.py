@@ -17,13 +17,14 @@ from ._world import Check, World
 Step = Callable[..., Sequence[tuple[Any, Any]]]
 BLOCKED: Any = object()  # the result of an operation that could not be made in time
 
-# The state's number; and if several states could have been written, by whom and which.
-_WORD = struct.Struct("IHH")
+# If several states could have been written, by whom and which; and the state's number. The first
+# byte means nothing, since the search flips a bit of it to see what depends on a value.
+_WORD = struct.Struct("xBHI")
 
 
 def _state(check: Check, initial: Any, word: bytes) -> Any:
-    number = _WORD.unpack(word)[0]
-    return check.values[number] if 0 < number < len(check.values) else initial
+    number = _WORD.unpack(word)[2]
+    return check.values[number] if number else initial
 
 
 def _number(check: Check, initial: Any, state: Any) -> int:
@@ -42,9 +43,9 @@ def _written(
     outcomes = step(state, *arguments)
     if len(outcomes) > 1:
         numbers = [_number(check, initial, new) for new, _ in outcomes]
-        return tuple(_WORD.pack(number, chooser, i) for i, number in enumerate(numbers))
+        return tuple(_WORD.pack(chooser, i, number) for i, number in enumerate(numbers))
     if outcomes and outcomes[0][0] != state:
-        return (_WORD.pack(_number(check, initial, outcomes[0][0]), 0, 0),)
+        return (_WORD.pack(0, 0, _number(check, initial, outcomes[0][0])),)
     return (old,) if outcomes or newest else ()
 
 
@@ -102,7 +103,7 @@ class Word(Inert):
         # The search has picked one, which the thread learns by reading its own write.
         if (written := self._perform("go on with", RELAXED)) not in change(old):
             run.discard()
-        return outcomes[_WORD.unpack(written)[2]][1]
+        return outcomes[_WORD.unpack(written)[1]][1]
 
     def not_yet(self, timeout: float | None, error: BaseException | None, reads: int = 1) -> Any:
         """The last `reads` accesses do not end a wait."""
