@@ -57,7 +57,7 @@ def message(make, attach=lambda buffer: buffer, fenced=False):
 
 
 def temporary_file(size=16):
-    file = tempfile.TemporaryFile()
+    file = tempfile.NamedTemporaryFile()
     file.truncate(size)
     return file
 

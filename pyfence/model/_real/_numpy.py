@@ -388,8 +388,11 @@ def _memmap(filename: Any, dtype: Any = np.uint8, mode: Any = "r+", *rest: Any, 
     real = np.memmap(filename, dtype, mode, *rest, **more)
     if real.mode == "c" or real.filename is None:
         refuse("only a shared mapping of a named file can be followed; use mmap.mmap")
-    with open(real.filename, "rb") as file:
-        return Array(block_of(file.fileno()), real.offset, real)
+    path, start, like = real.filename, real.offset, np.empty_like(real, subok=False)
+    like.flags.writeable = real.flags.writeable
+    del real  # Windows may not say which file a path leads to while it is mapped
+    with open(path, "rb") as file:
+        return Array(block_of(file.fileno()), start, like)
 
 
 def _converter(function: Any) -> Any:
