@@ -67,6 +67,9 @@ class _Placed(_hook.StandIn, Inert):
     def address(self) -> NoReturn:
         refuse("an object on a model.Memory has no address; call its methods instead")
 
+    def __reduce__(self) -> NoReturn:
+        refuse("this object cannot be followed through a pickle; send its Segment and its offset")
+
     @property
     def closed(self) -> bool:
         return self._closed

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, SupportsIndex
 
 from pyfence._hook import StandIn
 
+from ._aliases import MODELS
 from ._errors import Unsupported
 from ._run import NO_BUFFER, Block, current
 from ._source import offset_of, span_at
@@ -36,6 +37,11 @@ class Buffer(StandIn):
 
     def __bytes__(self) -> bytes:
         return self._as_view().tobytes()
+
+    def __array__(self, *arguments: Any, **keywords: Any) -> Any:
+        if "numpy" not in MODELS:
+            refuse(NO_BUFFER)
+        return MODELS["numpy"]["asarray"](self).__array__(*arguments, **keywords)
 
     def _items(self) -> Iterator[Any]:
         raise NotImplementedError
@@ -244,9 +250,6 @@ class View(Buffer):
         return f"<model.Memory [{start}:{start + self.nbytes}] of format {self.format!r}>"
 
     # What cannot be followed.
-
-    def __array__(self, *_: object, **__: object) -> NoReturn:
-        refuse(NO_BUFFER)
 
     if TYPE_CHECKING:  # so that it can be passed where a buffer is expected
 

@@ -53,6 +53,7 @@ CALLS = [
     "np.concatenate([a, a]), np.array([a[0], a[1]]), np.where(a > 3), np.array_equal(a, a + 0)",
     "type(local := a + 1) is np.ndarray, local.view(np.ndarray), "
     "pickle.loads(pickle.dumps(local, 2))",
+    "put(local := np.zeros((3, 4)), ..., memoryview(a)), local, np.sum(memoryview(a[1]))",
     "np.zeros_like(a), np.shares_memory(a, a[1]), np.shares_memory(a[0], a[1]), np.arange(20)[a]",
     "a.setflags(write=False), put(a, 0, 1), a.fill(0), setattr(a, 'shape', (2, 6)), a[1, 0]",
     "np.frombuffer(a, 'u2', 3, 4).tolist(), np.frombuffer(a, 'u8', 99), np.ndarray(99, 'i4', a)",

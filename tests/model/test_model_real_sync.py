@@ -385,6 +385,7 @@ def changes_its_message(messages, _):
         ("mp.Queue()", lambda messages, buf: messages.put(buf), "a feeder thread"),
         ("queue.Queue()", lambda messages, buf: messages.put(buf[1:]), "send an index"),
         ("queue.Queue()", lambda messages, _: messages.put(lambda: 0), "send plain data"),
+        ("mp.Pipe()", lambda ends, buf: ends[0].send(pf.AtomicU8.from_buffer(buf)), "its Segment"),
         ("mp.Pipe()", lambda ends, _: ends[0].fileno(), "`fileno`"),
         ("mp.Pipe()", lambda ends, _: ends[0].send(ends[1]), "through a pickle"),
     ],

@@ -14,7 +14,7 @@ from .._memory import bytes_of
 from .._tears import transfer
 from .._view import Buffer, View, refuse
 from ._locks import RLock
-from ._world import world
+from ._world import Constant, constant, world
 
 _TEXT = (ctypes.c_char, ctypes.c_wchar)
 
@@ -30,9 +30,9 @@ def _is_text(kind: Any) -> bool:
 class _Object(Buffer):
     """An instance of `kind` at the start of a view of bytes."""
 
-    __slots__ = ("_bytes", "_kind")
+    __slots__ = ("_bytes", "_class")
     _bytes: View
-    _kind: Any
+    _class: Constant
     __class__ = property(lambda self: self._kind)
 
     def __init__(self, kind: Any, view: View, offset: int = 0) -> None:
@@ -40,8 +40,12 @@ class _Object(Buffer):
             _is_number(kind) or issubclass(kind, ctypes.Array | ctypes.Structure | ctypes.Union)
         ):
             refuse(f"a {kind.__name__} in shared memory cannot be followed; keep an offset there")
-        object.__setattr__(self, "_kind", kind)
+        object.__setattr__(self, "_class", constant(kind))
         object.__setattr__(self, "_bytes", view[offset : offset + ctypes.sizeof(kind)])
+
+    @property
+    def _kind(self) -> Any:
+        return self._class.value
 
     def _as_view(self) -> View:
         with memoryview(self._kind()) as real:

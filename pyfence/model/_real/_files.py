@@ -134,4 +134,5 @@ def _open(file: Any, mode: str = "r", *arguments: Any, **keywords: Any) -> Any:
     return opened
 
 
-MODELS.setdefault("builtins", {})["open"] = _open
+for _module in ("builtins", "io"):
+    MODELS.setdefault(_module, {})["open"] = _open

@@ -224,9 +224,13 @@ class _Condition(Thing):
         return woken is True
 
     def wait_for(self, predicate: Callable[[], Any], timeout: float | None = None) -> Any:
+        late = False
         while not (result := predicate()):
-            if not self.wait(timeout):
-                return predicate()
+            # Looking once more makes this the read on which an unhandled timeout is judged.
+            again = "wake up on", ACQUIRE, _woken, self._world.thread
+            if late and self._sleepers.update(*again, timeout=timeout) is not True:
+                break
+            late = not self.wait(timeout)
         return result
 
     def notify(self, n: int = 1) -> None:

@@ -22,7 +22,7 @@ from .._run import Block
 from .._tears import transfer
 from .._view import Buffer, View, refuse
 from ._files import block_of
-from ._world import world
+from ._world import constant, world
 
 _GEOMETRY = frozenset("shape dtype ndim size itemsize nbytes strides flags device".split())
 # These make a view if they can, and then read nothing.
@@ -173,16 +173,20 @@ def _method(name: str) -> Any:
 class Array(Buffer, NDArrayOperatorsMixin):
     """No ndarray, since C code would then read its memory unseen."""
 
-    __slots__ = ("_block", "_dtype", "_record", "_shape", "_start", "_strides", "_writeable")
+    __slots__ = ("_block", "_record", "_shape", "_start", "_strides", "_type", "_writeable")
     __class__ = property(lambda self: np.void if self._record else np.ndarray)
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, block: Block, start: int, like: Any) -> None:
         if like.dtype.hasobject:
             refuse("Python objects in shared memory cannot be followed; use numbers or bytes")
-        self._block, self._start, self._dtype = block, start, like.dtype
+        self._block, self._start, self._type = block, start, constant(like.dtype, like.dtype.char)
         self._shape, self._strides, self._writeable = like.shape, like.strides, like.flags.writeable
         self._record = False  # an item of a structured array, which is a view too
+
+    @property
+    def _dtype(self) -> Any:
+        return self._type.value
 
     # Accesses.
 

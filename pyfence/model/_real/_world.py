@@ -26,6 +26,19 @@ _OPAQUE = (type, types.ModuleType, types.CodeType, types.FrameType, Inert, Stand
 Serial = tuple[Hashable, ...]  # names a thing alike in every run: who made it, and as which
 
 
+class Constant(Inert):
+    """Holds a type, so that a loop is not taken to have hidden state in it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+@functools.lru_cache(maxsize=256)
+def constant(value: Any, *_: Hashable) -> Constant:
+    """The same for equal arguments."""
+    return Constant(value)
+
+
 class Check(Inert):
     """What lasts for the whole check."""
 
