@@ -58,7 +58,7 @@ def message(make, attach=lambda buffer: buffer, fenced=False):
 
 def temporary_file(size=16):
     file = tempfile.NamedTemporaryFile()
-    file.truncate(size)
+    os.ftruncate(file.fileno(), size)
     return file
 
 
