@@ -118,8 +118,7 @@ class Replacement(type):
     def __eq__(cls, other: object) -> bool:
         return real_of(other) is cls._pair[0]
 
-    def __hash__(cls) -> int:
-        return hash(cls._pair[0])
+    __hash__ = type.__hash__  # or a cache would give the real class what it knows of this one
 
 
 def real_of(value: Any) -> Any:

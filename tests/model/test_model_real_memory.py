@@ -467,6 +467,12 @@ def test_everything_is_put_back_however_a_check_ends(thread):
     assert snapshot() == before and type(struct) is types.ModuleType
 
 
+def test_a_cache_does_not_take_a_replaced_class_for_the_real_one():
+    cached = functools.lru_cache(lambda kind: kind)
+    model.check(lambda: [lambda: None] * bool(cached(memoryview)))
+    assert cached(memoryview) is memoryview
+
+
 def test_a_check_can_be_profiled():
     with cProfile.Profile() as profile:
         model.check(message(mapped_file, fenced=True))
