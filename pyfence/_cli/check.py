@@ -67,6 +67,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         return report | {"result": result, "text": f"{result}: {error}"}
     count = f" (executions: {report['executions']:,})" if "executions" in report else ""
     text = f'passed: no execution fails with memory="{args.memory}"{count}'
+    if report.get("bounds"):
+        text = "\n  ".join([f"{text}, within these bounds:", *report["bounds"]])
     return report | {"ok": True, "result": "passed", "text": text}
 
 

@@ -5,13 +5,14 @@ import math
 import operator
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 from pyfence._progress import Progress
 
-from . import _clock, _real
+from . import _clock, _loops, _real
 from ._axioms import MODELS
 from ._errors import Incomplete, Unsupported, Violation
 from ._moves import Failure, RanTooLong
@@ -43,6 +44,7 @@ class Result:
 
     executions: int  # in which every thread returned
     abandoned: int  # that were given up because they could only repeat others
+    bounds: tuple[str, ...] = ()  # for each loop that was followed only so far: where, and how far
 
 
 class _Check:
@@ -74,12 +76,20 @@ class _Check:
         self._next_line = _QUIET_SECONDS
         self._search: Search | None = None
         self._phase = ""
+        self._doubt: Incomplete | None = None
 
     def run(self, scenario: Scenario, on_outcome: _OnOutcome) -> Result:
         if sys.flags.optimize:
             raise Unsupported(
                 "Python was started with -O or PYTHONOPTIMIZE, which removes every `assert`, so "
                 "a broken protocol could pass; run the check without it"
+            )
+        if not _loops.TESTED:
+            warnings.warn(
+                f"pyfence.model has not been tested with the bytecode of Python {sys.version}, so "
+                "it proves no loop to be waiting; see Result.bounds, or use an older Python",
+                RuntimeWarning,
+                stacklevel=4,
             )
         with hooked(), _clock.stopped(), _real.modelled(scenario) as scenario, self._line:
             program = Program(scenario, self._max_steps, self._tick)
@@ -92,7 +102,32 @@ class _Check:
             )
             if (failure := self._first_failure(program, search)) is not None:
                 raise self._explain(program, failure)
-        return Result(executions=search.counts.executions, abandoned=search.counts.abandoned)
+        counts, bounds = search.counts, program.waits.bounds()
+        if self._doubt is not None:
+            raise self._doubt
+        if not counts.executions:
+            raise Incomplete(
+                "\n  ".join(["no execution ended within the bounds on loops:", *bounds])
+                + "\nLet a thread wait for fewer of another's turns"
+            )
+        if on_outcome is not None and (loop := program.waits.counting) is not None:
+            raise Incomplete(
+                f"what a thread returns or writes depends on how often the loop at {loop} goes "
+                "round, so the outcomes cannot all be listed; leave that count out, or use check"
+            )
+        return Result(executions=counts.executions, abandoned=counts.abandoned, bounds=bounds)
+
+    def _is_certain(self, program: Program, failure: Failure) -> bool:
+        """A hang in a loop that is not proved to wait is no failure, and no pass either."""
+        if failure.is_doubtful() and self._doubt is None:
+            thread, (node, end) = max(failure.waiting.items(), key=lambda each: each[1][1].doubt)
+            self._doubt = Incomplete(
+                f"{program.names[thread]} was still running after {end.doubt:,} accesses, at "
+                f"{shown_top(node.stack)}, with nobody left to end that loop. Its state does not "
+                "repeat, so it may give up later; if it does not, this is a "
+                + Report(program, failure).text(self._memory, (), "")
+            )
+        return not failure.is_doubtful()
 
     def _tried(self) -> int:
         counts = self._search and self._search.counts
@@ -103,8 +138,11 @@ class _Check:
         sampler = Sampler(program, self._memory, self._seed)
         try:
             for failure in search.stretches():
-                if failure := failure or sampler.catch_up(search.counts.steps):
+                failure = failure or sampler.catch_up(search.counts.steps)
+                if failure and self._is_certain(program, failure):
                     return failure
+                if self._doubt is not None and search.counts.steps > _SHORTENING_STEPS:
+                    break
         except RanTooLong as long:
             return self._short_failure(program, long)
         except OutOfSteps:
@@ -112,7 +150,7 @@ class _Check:
                 ended = f"the first {self._max_executions:,} executions, but there are more"
                 bound = "max_executions"
                 with contextlib.suppress(OutOfSteps, RanTooLong):
-                    if failure := sampler.last_chance():
+                    if (failure := sampler.last_chance()) and not failure.is_doubtful():
                         return failure
             else:
                 ended = f"{self._tried():,} executions, but the {self._timeout:g} s ran out"
@@ -153,13 +191,13 @@ class _Check:
         with contextlib.suppress(OutOfSteps):
             for length in _SHORT_RUNS:
                 for failure in self._bounded(program, length).failures():
-                    return failure
+                    if not failure.is_doubtful():
+                        return failure
         accesses = len(long.node.path(b"")) - 1
         raise Incomplete(
             f"{program.names[long.thread]} was still running after {accesses:,} accesses, at "
-            f"{shown_top(long.node.stack)}. A polling loop is followed to its end only if it is a "
-            "`while` loop in which a fruitless turn writes nothing and leaves the variables as "
-            "they were, so take out any counting of turns; if the thread does need more accesses, "
+            f"{shown_top(long.node.stack)}. The turns of a loop are merged only if they keep "
+            "reading the same values from the same places; if the thread does need more accesses, "
             f"raise max_steps from {self._max_steps:,}"
         ) from None
 
@@ -169,7 +207,7 @@ class _Check:
         search = self._bounded(program, report.length)
         with contextlib.suppress(OutOfSteps, Unsupported):
             for other in search.failures():
-                if other.events.bit_count() < report.length:
+                if other.events.bit_count() < report.length and not other.is_doubtful():
                     report = Report(program, other)
                     search.shorter_than = report.length
         self._phase = "found a failure; trying fences"

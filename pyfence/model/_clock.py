@@ -1,77 +1,93 @@
-"""Stops time for the code under test: its sleeps return at once and its clocks stand still.
+"""Gives the code under test clocks that the checker sets, and sleeps that return at once.
 
 Otherwise every replay would sit through the sleeps of a polling loop, and whether a deadline had
 passed would depend on the machine's load. Other threads and the standard library keep real time.
 """
 
 import contextlib
-import sys
+import datetime
+import functools
+import os
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from ._aliases import MODELS
 from ._run import current
-from ._source import is_user_file
-from ._state import Inert
 
-_CLOCKS = ("monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns", "time", "time_ns")
+_CLOCKS = ("monotonic", "perf_counter", "time", "process_time", "thread_time", "clock_gettime")
 
 
-class _Stopped(Inert):
-    """Stands in for a function of the time module. Being no function, it never becomes a method."""
-
-    __slots__ = ("answer", "real")
-
-    def __init__(self, name: str) -> None:
-        self.real = getattr(time, name)
-        self.answer = None
-
-    def __call__(self, *arguments: Any) -> Any:
-        caller = sys._getframe().f_back
-        if current() is None or caller is None or not is_user_file(caller.f_code.co_filename):
-            return self.real(*arguments)
-        if self is _SLEEP and not (len(arguments) == 1 and arguments[0] >= 0):
-            self.real(*arguments)  # for its error
-        return self.answer
+class _Local(threading.local):
+    origins: dict[Any, Any] | None = None  # what each real clock said when it was first read
 
 
-_SLEEP = _Stopped("sleep")
-_STAND_INS = {id(each.real): each for each in (_SLEEP, *map(_Stopped, _CLOCKS))}
-_lock = threading.RLock()
-_checks = 0
-_replaced: list[tuple[dict[str, Any], str, _Stopped]] = []
+_local = _Local()
 
 
-def stop_in(namespaces: Iterable[dict[str, Any]]) -> bool:
-    """Replace what `from time import ...` has put in `namespaces`. Says if there was any."""
-    with _lock:
-        known = len(_replaced)
-        for namespace in namespaces:
-            for name, value in list(namespace.items()):
-                if (stand_in := _STAND_INS.get(id(value))) is not None:
-                    _replaced.append((namespace, name, stand_in))
-                    namespace[name] = stand_in
-        return len(_replaced) > known
+def _read(clock: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """Where a clock began, and the seconds that have passed since."""
+    run, origins = current(), _local.origins
+    if run is None or origins is None:
+        return clock(*arguments), 0.0
+    if (clock, arguments) not in origins:
+        origins[clock, arguments] = clock(*arguments)
+    return origins[clock, arguments], run.read_clock()
+
+
+def _counter(clock: Callable[..., Any], *arguments: Any) -> Any:
+    origin, seconds = _read(clock, *arguments)
+    return origin + (round(seconds * 1e9) if isinstance(origin, int) else seconds)
+
+
+def _calendar(real: Callable[..., Any], seconds: float | None = None) -> Any:
+    return real(_counter(time.time) if seconds is None else seconds)
+
+
+def _times() -> Any:
+    origin, seconds = _read(os.times)
+    return os.times_result([each + seconds for each in origin])
+
+
+def _sleep(seconds: float, /) -> None:
+    if not seconds >= 0:
+        time.sleep(seconds)  # for its error
+    if (run := current()) is not None:
+        run.sleep()
+
+
+def _now(tz: datetime.tzinfo | None = None) -> datetime.datetime:
+    return datetime.datetime.fromtimestamp(_counter(time.time), tz)
+
+
+class _Datetime:
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
+        return datetime.datetime(*arguments, **keywords)
+
+    now = today = staticmethod(_now)
+    utcnow = staticmethod(lambda: _now(datetime.UTC).replace(tzinfo=None))
+
+
+MODELS["time"] = {
+    name: functools.partial(model, getattr(time, name))
+    for model, names in (
+        (_counter, [*_CLOCKS, *(f"{clock}_ns" for clock in _CLOCKS)]),
+        (_calendar, ["gmtime", "localtime", "ctime"]),
+    )
+    for name in names
+    if hasattr(time, name)
+} | {"sleep": _sleep}
+MODELS["timeit"] = {"default_timer": MODELS["time"]["perf_counter"]}
+MODELS["datetime"] = {"datetime": _Datetime}
+MODELS.setdefault("os", {})["times"] = _times
 
 
 @contextlib.contextmanager
 def stopped() -> Iterator[None]:
-    """For the length of a check. The last one to end puts everything back."""
-    global _checks
+    """For the length of a check."""
+    _local.origins = {}
     try:
-        with _lock:
-            _checks += 1
-            if _checks == 1:
-                for stand_in in _STAND_INS.values():
-                    if stand_in is not _SLEEP:
-                        stand_in.answer = stand_in.real()
-            stop_in([vars(time)])
         yield
     finally:
-        with _lock:
-            _checks -= 1
-            while _replaced and not _checks:
-                namespace, name, stand_in = _replaced.pop()
-                if namespace.get(name) is stand_in:
-                    namespace[name] = stand_in.real
+        _local.origins = None

@@ -2,15 +2,20 @@
 
 A frame's state is its position, its variables and its value stack. The stack cannot be inspected,
 so states are compared only at the heads of `while` loops, where it holds nothing but what the
-enclosing `for` and `with` statements put there, and only while that has not been touched.
+enclosing `for` and `with` statements put there, and only within the loop.
 """
 
 import dis
 import functools
 import itertools
-from collections.abc import Hashable
+import sys
+from collections.abc import Callable, Hashable, Iterable
 from types import CodeType
 from typing import NamedTuple
+
+from ._state import Mentions, mentions_of
+
+TESTED = sys.implementation.name == "cpython" and sys.version_info[:2] <= (3, 15)
 
 _JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
 _NO_NEXT = frozenset(
@@ -18,17 +23,17 @@ _NO_NEXT = frozenset(
     "RAISE_VARARGS RERAISE".split()
 )
 _SEE_ALL_LOCALS = frozenset({"locals", "vars", "eval", "exec", "f_locals"})
+_ONLY_LOOK = ("LOAD_", "PUSH_NULL", "PRECALL", "KW_NAMES", "BUILD_SLICE", "EXTENDED_ARG", "NOP")
 
 
 class Head(NamedTuple):
-    place: Hashable  # the same for both copies of a loop's test, where the compiler makes two
-    depth: int
-    live: tuple[str, ...]  # the variables whose values can still matter
+    """A `while` loop. Both copies of its test, where the compiler makes two, have the same."""
 
-
-class Loops(NamedTuple):
-    heads: dict[int, Head]  # by instruction offset
-    untouched: dict[int, int]  # how many stack slots each instruction leaves as they are
+    body: frozenset[int]  # the offsets of its instructions
+    variables: tuple[str, ...]  # those that it mentions, and whose values can still matter
+    mentions: Mentions
+    # If no line begins at the second copy: the offsets there up to which nothing has been changed.
+    unannounced: range
 
 
 class _Flow:
@@ -51,6 +56,26 @@ class _Flow:
         if each.opname not in _NO_NEXT and offset in self.following:
             edges.append((self.following[offset], False))
         return edges
+
+    def successors(self, offset: int) -> list[int]:
+        handler = self.handlers.get(offset, ())[:1]
+        return [*(target for target, _ in self.edges(offset)), *handler]
+
+    def loop(self, heads: list[int]) -> frozenset[int]:
+        """The instructions on a way from `heads` back to them that does not go above them."""
+        onward = _closure(heads, lambda at: [o for o in self.successors(at) if o >= min(heads)])
+        sources: dict[int, list[int]] = {offset: [] for offset in onward}
+        for offset in onward:
+            for target in onward.intersection(self.successors(offset)):
+                sources[target].append(offset)
+        return _closure(heads, sources.__getitem__)
+
+    def looking(self, start: int) -> range:
+        """From `start` to the end of the first instruction that does more than load something."""
+        last = start
+        while self.at[last].opname.startswith(_ONLY_LOOK):
+            last = self.following[last]
+        return range(start, self.following[last])
 
     def proper(self, offset: int) -> dis.Instruction:
         """The instruction at `offset`, past any prefix."""
@@ -100,6 +125,15 @@ class _Flow:
         return live
 
 
+def _closure(start: Iterable[int], onward: Callable[[int], list[int]]) -> frozenset[int]:
+    found, todo = set[int](), list(start)
+    while todo:
+        if (offset := todo.pop()) not in found:
+            found.add(offset)
+            todo += onward(offset)
+    return frozenset(found)
+
+
 def _place(each: dis.Instruction) -> Hashable:
     return each.positions, each.opname
 
@@ -109,8 +143,8 @@ def _line(each: dis.Instruction) -> int:
 
 
 @functools.lru_cache(maxsize=1024)
-def loops_of(code: CodeType) -> Loops | None:
-    """The loop heads of `code`, or None if it has no `while` loop."""
+def loops_of(code: CodeType) -> dict[int, Head]:
+    """The heads of the `while` loops of `code`, by instruction offset."""
     flow = _Flow(code)
     depths = flow.depths()
     back = {
@@ -135,23 +169,25 @@ def loops_of(code: CodeType) -> Loops | None:
         if not any(target in group for group in copies):
             copies.append([target])
     if not copies:
-        return None
+        return {}
 
     live = flow.live()
-    always = {*code.co_cellvars, *code.co_freevars}
-    if not _SEE_ALL_LOCALS.isdisjoint(code.co_names):
-        always.update(code.co_varnames)
+    cells = {*code.co_cellvars, *code.co_freevars}
     heads = {}
     for group in copies:
-        names = tuple(sorted(always.union(*(live[offset] for offset in group))))
-        heads.update(dict.fromkeys(group, Head(group[0], depths[group[0]], names)))
-    untouched = {
-        offset: depth - (flow.proper(offset).opname == "FOR_ITER")
-        for offset, depth in depths.items()
-    }
+        body = flow.loop(group)
+        instructions = [flow.at[offset] for offset in sorted(body)]
+        operands = [e.argval for e in instructions if e.opcode in (*dis.haslocal, *dis.hasfree)]
+        named = {n for each in operands for n in (each if isinstance(each, tuple) else (each,))}
+        used = mentions_of(instructions)
+        if _SEE_ALL_LOCALS.isdisjoint(code.co_names):
+            named &= cells.union(*(live[offset] for offset in group))
+        if "super" in used.names:  # it takes the first argument without naming it
+            named.update(code.co_varnames[:1])
+        second = flow.looking(group[-1]) if len(group) > 1 else range(0)
+        head = Head(body, tuple(sorted(named)), used, second)
+        heads.update(dict.fromkeys(group, head))
     for jump, target in back.items():  # some versions report a backward jump at its source
-        if flow.at[jump].opname == "JUMP_BACKWARD":
-            untouched[jump] = untouched[target]
-            if target in heads:
-                heads[jump] = heads[target]
-    return Loops(heads, untouched)
+        if flow.at[jump].opname == "JUMP_BACKWARD" and target in heads:
+            heads[jump] = heads[target]
+    return heads

@@ -11,6 +11,7 @@ A thread with a pending read (see `_late`) runs ahead only as far as its next st
 read. There it *pauses*, until the read gets its source or it is told to run on to the next store.
 """
 
+import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -36,6 +37,10 @@ class Failure(NamedTuple):
     error: BaseException | None  # None for a hang
     waiting: dict[int, tuple[Node, Waiting]]
     exchange: Mapping[int, int] = {}  # if twins fail the other way round: see `Twins.exchanges`
+
+    def is_doubtful(self) -> bool:
+        """Whether it is a hang in a loop that is not proved to wait."""
+        return any(end.doubt for _, end in self.waiting.values())
 
     def nodes(self) -> list[Node]:
         """Its accesses, and those at which threads wait."""
@@ -436,7 +441,8 @@ class Moves:
                 if (stuck := self._stuck(thread, cursor)) is None:
                     return None
                 waiting[thread] = stuck
-        return waiting
+        pairs = itertools.permutations([end for _, end in waiting.values()], 2)
+        return None if any(one.may_end(other) for one, other in pairs) else waiting
 
     def _stuck(self, thread: int, cursor: Cursor) -> tuple[Node, Waiting] | None:
         """The wait that `thread` is in, if even the newest values do not end it."""

@@ -2,17 +2,19 @@
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NoReturn
 
-from . import _clock
 from ._errors import Unsupported
 from ._layout import Layout
+from ._leftovers import Leftovers
 from ._ops import QUEUE_BYTES
-from ._run import NOT_REPEATABLE, Contents, Run, Stop
-from ._sharing import Shared, namespaces, reach
-from ._tree import Node, Raised, Returned
+from ._run import NOT_REPEATABLE, Contents, Run, Stop, Trial
+from ._sharing import Shared, reach
+from ._tree import Node, Raised, Regrown, Returned
+from ._turns import Log
 from ._twins import Twins
 from ._view import Buffer
+from ._waits import Waits
 
 MAX_NODES = 20_000  # the trees are a cache: beyond this they are dropped, so memory stays flat
 _CLOSE_RUNS = 4  # how many runs of each thread are checked for sharing at every line
@@ -56,15 +58,13 @@ class Program:
         self._runs = [0] * len(names)
         self.twins = Twins(run.threads)
         reaches = [reach(thread) for thread in run.threads]
-        if _clock.stop_in(namespaces(reaches)):
-            reaches = [reach(thread) for thread in run.threads]
         self.shared = [Shared(reaches, i) for i in range(len(names))]
         for shared in self.shared:
-            if shared.blocking is not None:
-                raise Unsupported(
-                    f"the threads share {shared.blocking}, which the checker cannot follow; "
-                    "use an atomic or a Signal on a model.Memory"
-                )
+            if shared.refusal is not None:
+                raise Unsupported(shared.refusal)
+        self._leftovers = Leftovers(reaches)
+        self.waits = Waits(self._try, self._leftovers, max_steps)
+        self.leaps, self.fruitless = self.waits.leaps, self.waits.fruitless
 
     @property
     def version(self) -> int:
@@ -95,6 +95,7 @@ class Program:
         """What a thread does once its access at `node` has read `value`."""
         if value not in node.children:
             if len(self._parents) > MAX_NODES:
+                self.audit()
                 for parent in self._parents:
                     parent.children.clear()
                 self._parents.clear()
@@ -109,21 +110,51 @@ class Program:
         self._parents.append(node.parent)
         return node.parent.children.setdefault(node.via, node)
 
+    def audit(self) -> None:
+        """Raises Regrown if more turns of a loop, or more time, lead where the trees do not."""
+        if self.waits.audit(self._roots):
+            self._regrow()
+
+    def _regrow(self) -> NoReturn:
+        self._roots.clear()
+        self._parents.clear()
+        self._leftovers.is_new = False
+        self.twins.version += 1
+        raise Regrown
+
     def _set_up(self, run: Run) -> None:
+        self._leftovers.put_back()
         run.set_up(self._scenario)
+        if (name := self._leftovers.stale()) is not None:
+            run.refuse(
+                f"a polling loop changes `{name}`, which the scenario does not make anew, so each "
+                "run would begin where the last left off; make it inside the scenario"
+            )
         made = self._initial[: len(self._initial) - len(self._late)]
         same = [block.data for block in run.blocks] == made
         if not same or len(run.threads) != len(self.names):
             run.refuse(NOT_REPEATABLE)
 
-    def _follow(
-        self, thread: int, script: list[tuple[Node, bytes]], contents: Contents | None
-    ) -> None:
+    def _follow(self, thread: int, script: Log, contents: Contents | None) -> None:
         self._runs[thread] += 1
         with Run(self) as run:
             self._set_up(run)
             run.follow(thread, script, contents, every_line=self._runs[thread] <= _CLOSE_RUNS)
         self.work += 20 + 2 * len(run.log)
+        if run.readings:
+            self.waits.timed.add(thread)
+        if run.question is not None:
+            self.attach(thread, self.waits.answer(thread, run.log, run.question))
+            if self._leftovers.is_new:
+                self._regrow()
+
+    def _try(self, thread: int, script: Log, trial: Trial) -> Run:
+        self.tick()
+        with Run(self) as run:
+            self._set_up(run)
+            run.follow(thread, script, None, trial=trial)
+        self.work += 20 + run.progress()
+        return run
 
     def finish(self, leaves: tuple[Node, ...], contents: Contents) -> Returned | Raised:
         """Call the scenario's at_end function, after all threads have taken the given paths."""

@@ -4,29 +4,39 @@ Threads never run side by side. A thread is replayed alone along a known path of
 whatever it does beyond that path is added to the tree.
 """
 
+import collections
 import contextlib
-import functools
 import gc
 import inspect
 import re
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import FrameType, TracebackType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from pyfence import _hook
 
 from . import _aliases, _watch
+from ._deadlines import Expiry, gives_up
 from ._errors import Unsupported
 from ._ops import LOAD, MAX_THREADS, STORE, Access
-from ._source import Stack, entry_frame, is_user_file, shown, shown_top, stack_above
+from ._sharing import Shared
+from ._source import (
+    Site,
+    Stack,
+    entry_frame,
+    is_user_file,
+    shown,
+    shown_top,
+    site_above,
+    site_of,
+    stack_above,
+)
 from ._state import Inert
-from ._tree import End, Node, Raised, Redundant, Returned, TooLong, Waiting
-
-if TYPE_CHECKING:
-    from ._program import Program
+from ._tree import Choice, End, Node, Raised, Redundant, Returned, TooLong, Waiting
+from ._turns import Detour, Log, Plan, Reads, Turn, accesses, step_of, turn_at, widened, written
 
 NO_BUFFER = (
     "modelled memory has no raw buffer for this function, since its accesses could not be "
@@ -41,7 +51,9 @@ _WANTED_A_BUFFER = re.compile(
     r"(bytes-like|buffer|read-write|can't concat).*\bMemory\b"
     r"|\bMemory\b.*buffer|buffer API required|(ndarray|ctypes|mmap) Memory"
 )
-_NO_ACCESS = Access(LOAD, 0, 0, 0)
+NO_ACCESS = Access(LOAD, 0, 0, 0)
+_LEAPS = 2  # how often in one execution a deadline may pass at one line, outside a wait
+_DELAY_READINGS = 8  # a clock that one line reads so often, with no access between, starts to run
 
 # Gives a block's newest contents.
 Contents = Callable[[int], bytearray]
@@ -49,6 +61,47 @@ Contents = Callable[[int], bytearray]
 
 class Stop(BaseException):
     """Unwinds a thread that has been followed far enough."""
+
+
+class Owner(Protocol):
+    """What a run needs of the program that it belongs to."""
+
+    max_steps: int
+    names: list[str]
+    shared: list[Shared]
+    leaps: dict[Site, list[float]]  # the seconds that are worth letting pass before a clock is read
+    fruitless: set[tuple[Access, bytes]]  # the reads that keep some loop with a deadline going
+    tick: Callable[[], None]
+
+    def attach(self, thread: int, node: Node) -> Node: ...
+    def detach(self, result: Any) -> Any: ...
+    def late_block(self, key: Hashable, size: int, name: str | None) -> int: ...
+    def preset(self, block: int, data: bytes) -> None: ...
+
+
+class Question(NamedTuple):
+    """A thread seems to go round a loop. What the tree gets in place of `node` is left open."""
+
+    node: Node
+    turn: Turn
+    is_proved: bool  # that only a deadline, or another thread, can end the loop
+
+
+class Trial:
+    """A run that adds nothing to the tree. It ends where it leaves its script."""
+
+    def __init__(self, leap: tuple[int, float] = (-1, 0.0)) -> None:
+        self.leap = leap  # before which look at a clock time passes, and how much
+        self.readings: list[tuple[int, Site]] = []  # each look, and the position in the log
+        self.stores: list[tuple[int, Access]] = []  # accesses that had other data than the script's
+        self.reached: Node | None = None
+        self.detour: Detour | None = None  # the last that it began
+
+    def turned(self, detour: Detour, base: FrameType | None) -> None:
+        """Called before each access of a detour."""
+
+    def seeks_proof(self, detour: Detour) -> bool:
+        return False
 
 
 class Block(Inert):
@@ -65,7 +118,9 @@ class Block(Inert):
     def follower(self) -> "Run | None":
         """The run that an access belongs to, or None if this is no more than storage."""
         run = current()
-        if run is not self.run and _local.paused is None:
+        if run is not self.run:
+            if _local.paused is not None:  # a finalizer
+                return None
             if isinstance(sys.exc_info()[1], GeneratorExit):  # a leftover is being collected
                 raise GeneratorExit
             if run is not None:
@@ -96,15 +151,8 @@ def _apply(access: Access, data: bytearray, value: bytes | None = None) -> bytes
     return value
 
 
-def _writes(access: Access, value: bytes) -> bool:
-    """Whether another thread could tell that the access was made."""
-    if access.change is None:
-        return access.kind == STORE
-    return any(new != value for new in access.change(value))
-
-
 class Run:
-    def __init__(self, program: "Program") -> None:
+    def __init__(self, program: Owner) -> None:
         self.program = program
         self.blocks: list[Block] = []
         self.threads: tuple[Callable[[], Any], ...] = ()
@@ -113,19 +161,41 @@ class Run:
         self.refusal: str | None = None
         self.thread: int | None = None  # None while the scenario itself, or at_end, runs
         self.stopped = False
-        self.script: list[tuple[Node, bytes]] = []
-        self.log: list[tuple[Node, bytes]] = []
-        self.last_write = 0  # accesses up to and including the last one that changed anything
-        self.stored: dict[tuple[int, int, int], bytes] = {}  # its last store to each slice
+        self.question: Question | None = None
         self._base: FrameType | None = None
         self._entry: FrameType | None = None  # the call into pyfence that made the last access
-        self._fences: list[tuple[str, Stack]] = []
         self._contents: Contents | None = None
         self._images: dict[int, bytearray] = {}
         self._changed: Callable[[], str | None] = lambda: None
-        self._timeout: tuple[BaseException | None, int] | None = None
         self._stops = 0
         self._interruption: Exception | None = None
+        self._begin([], None)
+
+    def _begin(self, script: Log, trial: Trial | None) -> None:
+        self.script, self._trial = script, trial
+        self.log: Log = []
+        self.stored: dict[tuple[int, int, int], bytes] = {}  # its last store to each slice
+        self.timed_out = False  # whether it ended by merely raising when its time was up
+        self.readings = 0  # of a clock
+        self._fences: list[tuple[str, Stack]] = []
+        self._detour: Detour | None = None
+        self._accesses = self._epoch = 0
+        self._latest = NO_ACCESS, b""
+        self._elapsed = 0.0
+        self._leaps = collections.Counter[Site]()
+        self._delays = collections.Counter[tuple[int, Site]]()
+        self._expiry: Expiry | None = None
+        self._judged: BaseException | None = None
+        self._timeout: tuple[BaseException, int, Reads] | None = None
+        # How long the script is up to its last access, and to the last that changed anything.
+        self._known = self.last_write = len(script)
+        while self._known and script[self._known - 1][0].end is not None:
+            self._known -= 1
+        while self.last_write:
+            node, value = script[self.last_write - 1]
+            if written(node.access, value) is not None:
+                break
+            self.last_write -= 1
 
     # The scenario.
 
@@ -167,26 +237,19 @@ class Run:
     def follow(
         self,
         thread: int,
-        script: list[tuple[Node, bytes]],
+        script: Log,
         contents: Contents | None,
         every_line: bool = False,
+        trial: Trial | None = None,
     ) -> End | None:
         """Replay `script`, and go on for as long as `contents` can answer the thread's reads.
 
         Returns how the thread ended, unless it was stopped.
         """
         function = self.threads[thread]
-        self.thread, self.script, self._contents = thread, script, contents
-        self.log, self._fences, self.stored, self._timeout = [], [], {}, None
-        self.last_write = next(
-            (
-                i
-                for i in range(len(script), 0, -1)
-                if _writes(script[i - 1][0].access, script[i - 1][1])
-            ),
-            0,
-        )
-        self._changed = self.program.shared[thread].watch(function)
+        self.thread, self._contents = thread, contents
+        self._begin(script, trial)
+        self.accept_changes()
         self._base = sys._getframe()
         end: End | None = None
         outer = sys.gettrace()
@@ -221,29 +284,34 @@ class Run:
 
     def _ending(self, error: BaseException) -> End:
         """A timeout that nothing handles is a failure only if the wait could never have ended."""
-        if self._timeout is not None and self._timeout[0] in (error, None):
-            (node, value), *later = self.log[self._timeout[1] :]
-            if not any(node.access.overlaps(each.access) for each, _ in later):
-                return Waiting(((node.access, value),))
+        if isinstance(error, SystemExit) and error.code in (None, 0):
+            return Returned(None)
+        if self._timeout is not None and self._timeout[0] is error:
+            _, position, reads = self._timeout
+            later = accesses(self.log[position:])
+            if not any(
+                each.kind != LOAD and each.overlaps(read) for each, _ in later for read, _ in reads
+            ):
+                self.timed_out = True
+                return Waiting(reads) if reads else Redundant()
         return Raised(error)
 
     def perform(self, access: Access) -> bytes:
         if self.stopped:
             self._stop()
+        if self._detour is not None and (unseen := self._go_round(access)) is not None:
+            return unseen
         position = len(self.log)
         value: bytes | None = None
         if position < len(self.script):
             node, value = self.script[position]
-            if node.access != access or len(node.fences) != len(self._fences):
+            if self._trial is not None:
+                self._compare(node, access, self._trial)
+            elif node.access != access or len(node.fences) != len(self._fences):
                 self.refuse(NOT_REPEATABLE)
             self._fences.clear()
         else:
-            self.check_sharing()
-            if position >= self.program.max_steps or self._polls(access):
-                self._end(TooLong())
-                self._stop()
-            node = self._grow(access, None)
-            node.same_call = entry_frame() is self._entry
+            node = self._extend(access)
         if position + 1 >= len(self.script):
             self._entry = entry_frame()
             # Beyond the script it runs as if alone, reading the newest values: a true execution.
@@ -255,32 +323,91 @@ class Run:
                 value = b""
         if value is None:
             self._stop()
-        self.log.append((node, value))
-        if position >= len(self.script) and _writes(access, value):
+        if position >= len(self.script) and written(access, value) is not None:
             self.last_write = position + 1
+            self._epoch += 1
+        self._accesses += 1
+        self._latest = access, value
+        self._record(node, value)
         return value
 
+    def _record(self, node: Node, value: bytes) -> None:
+        """Log an access or a choice, and begin the detour that the script has after it."""
+        self.log.append((node, value))
+        if len(self.log) < len(self.script) and self.script[len(self.log)][0].end is not None:
+            option = _option(*self.script[len(self.log)])
+            if isinstance(option, float):  # that is for the next look at a clock
+                return
+            self.log.append(self.script[len(self.log)])
+            if not isinstance(option, Plan):
+                self._halt(option)
+            self._detour = Detour(option)
+            self._epoch += 1
+            if self._trial is not None:
+                self._trial.detour = self._detour
+
+    def _extend(self, access: Access) -> Node:
+        """The node for an access beyond the script."""
+        self.check_sharing()
+        node = self._node(access)
+        node.same_call = entry_frame() is self._entry
+        if self._trial is None:
+            if len(self.log) >= self.program.max_steps or self._polls(access):
+                self._halt(TooLong())
+            if (turn := turn_at(self.log, self.last_write, node)) is not None:
+                self.question = Question(node, turn, is_proved=False)
+                self._stop()
+        self._fences.clear()
+        return self._attach(node)
+
     def _polls(self, access: Access) -> bool:
-        """Whether it keeps reading one place in a loop whose state never repeats."""
-        reads, most = self.log[self.last_write :], max(self.program.max_steps // 10, 10)
+        """Whether it keeps reading one place, in a loop whose turns cannot be merged."""
+        reads, most = self.log[self.last_write :], most_polls(self.program.max_steps)
         return len(reads) >= most and sum(node.access == access for node, _ in reads) >= most
+
+    def _compare(self, node: Node, access: Access, trial: Trial) -> None:
+        """End a trial that does not do what `node` did."""
+        site = site_above(self._base)
+        same = node.end is None and node.access.order == access.order
+        same = same and step_of(site, access) == step_of(site_of(node.stack), node.access)
+        # Before an access that ends a detour stand all the fences of the loop.
+        landed = bool(self.log) and isinstance(_option(*self.log[-1]), Plan)
+        if not same or not (landed or _names(node.fences) == _names(self._fences)):
+            self._attach(self._node(access))
+        if node.access != access:
+            trial.stores.append((len(self.log), access))
 
     def fence(self, name: str) -> None:
         if self.thread is not None and not self.stopped:
-            known = len(self.log) < len(self.script)
-            self._fences.append((name, () if known else stack_above(self._base)))
+            if self._detour is None or name not in _names(self._fences):
+                known = len(self.log) < self._known
+                self._fences.append((name, () if known else stack_above(self._base)))
 
-    def _grow(self, access: Access, end: End | None) -> Node:
-        assert self.thread is not None
+    def _node(self, access: Access, end: End | None = None) -> Node:
         parent, via = self.log[-1] if self.log else (None, b"")
-        node = Node(parent, via, tuple(self._fences), stack_above(self._base), access, end)
-        self._fences.clear()
+        if isinstance(end, Choice):
+            return Node(parent, via, (), parent.stack if parent else (), access, end)
+        return Node(parent, via, tuple(self._fences), stack_above(self._base), access, end)
+
+    def _attach(self, node: Node) -> Node:
+        assert self.thread is not None
+        if self._trial is not None:
+            self._trial.reached = node
+            self._stop()
         return self.program.attach(self.thread, node)
 
     def _end(self, end: End) -> None:
-        if len(self.log) < len(self.script):
+        if self._trial is not None:
+            self._trial.reached = self._node(NO_ACCESS, end)
+        elif len(self.log) < len(self.script):
             self.refuse(NOT_REPEATABLE)
-        self._grow(_NO_ACCESS, end)
+        else:
+            self._attach(self._node(NO_ACCESS, end))
+
+    def _halt(self, end: End) -> NoReturn:
+        if not self.stopped:
+            self._end(end)
+        self._stop()
 
     def _stop(self) -> NoReturn:
         self.stopped = True
@@ -288,16 +415,6 @@ class Run:
         if self._stops > 100:
             _watch.evict(self._base, Stop)
         raise Stop
-
-    def wait(self, reads: int) -> NoReturn:
-        """The thread is back where it was `reads` accesses ago, and has changed nothing."""
-        if not self.stopped:
-            self._end(Waiting(tuple((node.access, value) for node, value in self.log[-reads:])))
-        self._stop()
-
-    @property
-    def paused(self) -> bool:
-        return _local.paused is self
 
     def tick(self) -> None:
         """Let the check show progress, or give up, while the thread computes."""
@@ -308,25 +425,124 @@ class Run:
             self._stop()
 
     def discard(self) -> NoReturn:
-        if not self.stopped:
-            self._end(Redundant())
+        self._halt(Redundant())
+
+    # Loops.
+
+    def wait(self, reads: int) -> NoReturn:
+        """The thread is back where it was `reads` accesses ago, and has changed nothing."""
+        self._halt(Waiting(accesses(self.log)[-reads:]))
+
+    def progress(self) -> int:
+        return self._accesses
+
+    def moment(self) -> _watch.Moment | None:
+        """Where the thread is, if it is worth finding out whether it comes back here."""
+        detour, trial = self._detour, self._trial
+        if trial is not None:
+            if detour is None or not trial.seeks_proof(detour):
+                return None
+        elif detour is not None or len(self.log) < self.last_write:
+            return None
+        beats = detour and dict(detour.own)
+        return _watch.Moment(self._epoch, self._accesses, self.readings, beats)
+
+    def came_round(self, since: _watch.Moment) -> None:
+        if len(self.log) < len(self.script):
+            return
+        reads = self._accesses - since.accesses
+        if self._trial is not None or since.readings == self.readings:
+            self.wait(reads)
+        first = [node for node, _ in self.log if node.end is None][-reads]
+        turn = Turn(self.log, step_of(site_of(first.stack), first.access), with_writes=False)
+        if turn.start is None:  # it read two values at one line, so it has gained something
+            return
+        node = self._node(NO_ACCESS, Waiting(accesses(self.log)[-reads:]))
+        self.question = Question(node, widened(self.log, turn), is_proved=True)
         self._stop()
+
+    def _go_round(self, access: Access) -> bytes | None:
+        """What an access reads if it is part of the detour."""
+        detour = self._detour
+        assert detour is not None
+        if self._trial is not None:
+            self._trial.turned(detour, self._base)
+        value = detour.answer(site_above(self._base), access)
+        if value is None:
+            self._expiry, self._detour = self._end_of(detour), None
+            self._epoch += 1
+        else:
+            self._accesses += 1
+            self._latest = access, value
+        return value
+
+    def _end_of(self, detour: Detour) -> Expiry:
+        assert detour.plan.turn.start is not None
+        return Expiry(len(self.log), detour.plan.turn.start.stack, detour.reads(), detour.timed)
+
+    # Time.
+
+    def sleep(self) -> None:
+        if (detour := self._detour) is not None and not detour.slept:
+            detour.slept, detour.timed = True, detour.timed or stack_above(self._base)
+
+    def read_clock(self) -> float:
+        """The seconds that have passed for this thread. None do, unless a deadline is tried."""
+        if self.thread is None or self.stopped:
+            return self._elapsed
+        site, detour, trial = site_above(self._base), self._detour, self._trial
+        leap = 0.0
+        if detour is not None:
+            detour.readings.append(detour.made)
+            detour.timed = detour.timed or stack_above(self._base)
+            leap = detour.plan.leap if detour.made >= detour.plan.calm else 0.0
+        elif site in self.program.leaps and self._leaps[site] < _LEAPS:
+            leap = self._choose((0.0, *self.program.leaps[site]))
+            self._leaps[site] += leap > 0
+        elif trial is not None:
+            leap = trial.leap[1] if trial.leap[0] == len(trial.readings) else 0.0
+            trial.readings.append((len(self.log), site))
+        self.readings += 1
+        self._delays[self._accesses, site] += 1
+        if (beyond := self._delays[self._accesses, site] - _DELAY_READINGS) > 0:
+            leap += 1e-4 * 2 ** min(beyond, 30)
+        if leap:
+            self._elapsed += leap
+            self._epoch += 1
+            if detour is None:
+                self._expiry = Expiry(len(self.log), stack_above(self._base), ())
+        return self._elapsed
+
+    def _choose(self, leaps: tuple[float, ...]) -> float:
+        if len(self.log) >= len(self.script):
+            self.check_sharing()
+            self._halt(Choice(tuple(bytes([i]) for i in range(len(leaps))), leaps))
+        node, value = self.script[len(self.log)]
+        if not isinstance(leap := _option(node, value), float):
+            self._halt(Redundant())  # a trial ends, and any other run is refused
+        self._record(node, value)
+        return leap
+
+    def expire(self) -> None:
+        """A timed wait, whose last read did not satisfy it, is about to return."""
+        self.sleep()
+        self._expiry = Expiry(len(self.log), stack_above(self._base), (self._latest,))
 
     def time_out(self, error: BaseException) -> NoReturn:
         """End a timed wait whose last read did not satisfy it."""
-        self._timeout = error, len(self.log) - 1
+        self.sleep()
+        self._judged, self._timeout = error, (error, len(self.log), (self._latest,))
         raise error
 
-    def expire(self) -> None:
-        """The same, for a wait that says so by its result."""
-        self._timeout = None, len(self.log) - 1
-
-    def enter(self, frame: FrameType) -> None:
-        """The thread calls a function for the first time in this check."""
-        assert self.thread is not None
-        self.check_sharing()
-        if _aliases.enter(frame):
-            self._changed = self.program.shared[self.thread].watch(self.threads[self.thread])
+    def raised(self, error: BaseException, trace: TracebackType | None) -> None:
+        """Called in each of the user's frames that an exception passes."""
+        self.notice(error, trace)
+        expiry = self._expiry if self._detour is None else self._end_of(self._detour)
+        if expiry is not None and error is not self._judged:
+            self._judged = error
+            since, fruitless = accesses(self.log[expiry.position :]), tuple(self.program.fruitless)
+            if gives_up(expiry, since, fruitless, error, stack_above(self._base)):
+                self._timeout = error, expiry.position, expiry.reads
 
     # What cannot be followed.
 
@@ -348,6 +564,20 @@ class Run:
             ]
             self.refusal = ": ".join([*places[-1:], NO_BUFFER])
 
+    def entered(self, frame: FrameType) -> bool:
+        """Called as one of the user's functions begins. Says whether it is the thread's."""
+        if _local.run is not self:  # a finalizer
+            return False
+        if _aliases.is_new(frame.f_code):
+            self.check_sharing()
+            if _aliases.enter(frame):
+                self.accept_changes()
+        return True
+
+    def accept_changes(self) -> None:
+        assert self.thread is not None
+        self._changed = self.program.shared[self.thread].watch(self.threads[self.thread])
+
     def check_sharing(self) -> None:
         if (name := self._changed()) is not None:
             assert self.thread is not None
@@ -358,9 +588,22 @@ class Run:
             )
 
 
+def most_polls(max_steps: int) -> int:
+    """How many turns of one loop are followed one by one."""
+    return max(max_steps // 10, 10)
+
+
+def _option(node: Node, value: bytes) -> Any:
+    return node.end.options[value[0]] if isinstance(node.end, Choice) else None
+
+
+def _names(fences: Iterable[tuple[str, Stack]]) -> list[str]:
+    return [name for name, _ in fences]
+
+
 class _Local(threading.local):
     run: Run | None = None
-    paused: Run | None = None  # while garbage is collected: finalizers are no part of a thread
+    paused: Run | None = None  # while the garbage collector runs
 
 
 _local = _Local()
@@ -376,7 +619,7 @@ class _Dispatcher:
 
     lock = threading.Lock()
     users = 0
-    unraisable: Any = None  # the process's own hook
+    undo = contextlib.ExitStack()
 
     def fence(self, name: str) -> None:
         if _local.run is not None and name != "cpu_relax":
@@ -393,16 +636,9 @@ class _Dispatcher:
 
 
 def _collecting(phase: str, _: object) -> None:
-    if phase == "start":
-        _local.paused, _local.run = _local.run, None
-    elif _local.paused is not None:
-        _local.paused, _local.run = None, _local.paused
-
-
-def _ignore_stops(outer: Callable[[Any], Any], unraisable: Any) -> None:
-    """A `__del__` that runs as a stopped thread unwinds is stopped too."""
-    if unraisable.exc_type is not Stop:
-        outer(unraisable)
+    """The finalizers of what earlier runs have left are no part of this one."""
+    if (_local.paused is None) == (phase == "start"):
+        _local.run, _local.paused = _local.paused, _local.run
 
 
 @contextlib.contextmanager
@@ -412,16 +648,17 @@ def hooked() -> Iterator[None]:
     with _Dispatcher.lock:
         _Dispatcher.users += 1
         if _Dispatcher.users == 1:
+            undo, report = _Dispatcher.undo, sys.unraisablehook
             _hook.install(_Dispatcher())
+            undo.callback(_hook.install, None)
             gc.callbacks.append(_collecting)
-            _Dispatcher.unraisable = sys.unraisablehook
-            sys.unraisablehook = functools.partial(_ignore_stops, sys.unraisablehook)
+            undo.callback(gc.callbacks.remove, _collecting)
+            sys.unraisablehook = lambda lost: None if lost.exc_type is Stop else report(lost)
+            undo.callback(setattr, sys, "unraisablehook", report)
     try:
         yield
     finally:
         with _Dispatcher.lock:
             _Dispatcher.users -= 1
             if not _Dispatcher.users:
-                _hook.install(None)
-                gc.callbacks.remove(_collecting)
-                sys.unraisablehook = _Dispatcher.unraisable
+                _Dispatcher.undo.close()

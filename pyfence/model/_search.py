@@ -72,6 +72,7 @@ class Search(Moves):
         while True:
             with contextlib.suppress(Regrown):
                 yield from self._from_the_start()
+                self._program.audit()
                 return
 
     def _start(self) -> None:

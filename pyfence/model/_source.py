@@ -17,6 +17,8 @@ _RESUMABLE = 0x20 | 0x80 | 0x200  # the flags of generators and coroutines
 
 # The user's frames at an access, outermost first: code and instruction offset.
 Stack = tuple[tuple[CodeType, int], ...]
+# Their files and lines, which are the same for both copies that the compiler makes of a test.
+Site = tuple[tuple[str, int], ...]
 
 
 def is_installed(file: str) -> bool:
@@ -40,14 +42,29 @@ def offset_of(frame: FrameType) -> int:
 
 
 def stack_above(base: FrameType | None) -> Stack:
-    """The user's frames that have been entered since `base`."""
+    """Where the user's frames are that have been entered since `base`."""
+    return tuple([(each.f_code, offset_of(each)) for each in frames_above(base)[::-1]])
+
+
+def frames_above(base: FrameType | None) -> list[FrameType]:
+    """The user's frames that have been entered since `base`, innermost first."""
     frames = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame is not base:
         if is_user_file(frame.f_code.co_filename):
-            frames.append((frame.f_code, offset_of(frame)))
+            frames.append(frame)
         frame = frame.f_back
-    return tuple(reversed(frames))
+    return frames
+
+
+def site_above(base: FrameType | None) -> Site:
+    """What `site_of(stack_above(base))` gives, sooner."""
+    return tuple([(each.f_code.co_filename, each.f_lineno) for each in frames_above(base)[::-1]])
+
+
+@functools.lru_cache(maxsize=4096)
+def site_of(stack: Stack) -> Site:
+    return tuple((code.co_filename, span_at(code, offset).line) for code, offset in stack)
 
 
 def entry_frame() -> FrameType:

@@ -18,6 +18,13 @@ class Waiting(NamedTuple):
     """The thread gets nowhere for as long as these reads give these values."""
 
     reads: tuple[tuple[Access, bytes], ...]
+    beats: tuple[Access, ...] = ()  # the writes that it would go on making, which are left out
+    doubt: int = 0  # if that is not proved: for how many accesses it was seen to go on
+
+    def may_end(self, other: "Waiting") -> bool:
+        """Whether a write that is left out could end another thread's wait."""
+        polled = (read for read, _ in other.reads if not any(map(read.overlaps, other.beats)))
+        return any(read.overlaps(beat) for read in polled for beat in self.beats)
 
 
 class Redundant(NamedTuple):
@@ -32,6 +39,7 @@ class Choice(NamedTuple):
     """The thread may go on as if it had read any of these, though it makes no access."""
 
     values: tuple[bytes, ...]
+    options: tuple[Any, ...] = ()  # what each stands for, to a run
 
 
 End = Returned | Raised | Waiting | Redundant | TooLong | Choice

@@ -65,7 +65,8 @@ class Twins:
             one.access == other.access
             and [name for name, _ in one.fences] == [name for name, _ in other.fences]
             and type(one.end) is type(other.end)
-            and (not isinstance(one.end, Waiting | Choice) or one.end == other.end)
+            and (not isinstance(one.end, Waiting) or one.end == other.end)
+            and (not isinstance(one.end, Choice) or (one.end.values,) == other.end[:1])  # type: ignore[index]
         )
 
     def exchanges(self, leaves: Sequence[Node]) -> Iterator[dict[int, int]]:

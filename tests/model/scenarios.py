@@ -6,6 +6,7 @@ import operator
 
 import pytest
 
+import pyfence as pf
 from pyfence import model
 
 
@@ -61,3 +62,30 @@ def as_real(make, name, expressions, **names):
     ((modelled,),) = model.outcomes(lambda: [functools.partial(effects, make())])
     real = effects(make())
     assert modelled == real and "NameError" not in real, (modelled, real)
+
+
+def message(wait, correct):
+    """A flag and its data. The reader uses the data if `wait(buf, correct)` returns true."""
+
+    def write(buf):
+        buf[8] = 42
+        pf.wmb()
+        buf[0] = 1
+
+    def read(buf):
+        if wait(buf, correct):
+            assert buf[8] == 42, "no data"
+
+    return sharing(write, read)
+
+
+def fenced(condition):
+    """Ends a wait that has seen the flag: with the fence that it needs, if `condition` holds."""
+    if condition:
+        pf.rmb()
+    return True
+
+
+def collector(found):
+    """A decorator that adds a function to `found`."""
+    return lambda function: found.append(function) or function

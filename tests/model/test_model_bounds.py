@@ -31,7 +31,7 @@ def count_turns(buf):
     return turns
 
 
-def test_a_loop_that_counts_its_turns_is_incomplete():
+def test_a_loop_that_counts_its_turns_and_is_never_ended_is_incomplete():
     with pytest.raises(model.Incomplete, match=r"count_turns was still running.*bounds\.py:\d+"):
         model.check(sharing(count_turns, lambda buf: None), max_steps=100)
 
@@ -50,8 +50,11 @@ def test_a_failure_is_still_found_beside_an_endless_loop():
         buf[8] = 42
         buf[0] = 1
 
+    def recurse(buf):
+        return buf[0] or recurse(buf)
+
     def read(buf):
-        count_turns(buf)
+        recurse(buf)
         assert buf[8] == 42
 
     failure = violation(sharing(write, read), max_steps=100)

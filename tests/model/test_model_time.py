@@ -57,9 +57,9 @@ def test_time_passes_for_a_thread_outside_the_check():
     slept = []
 
     def outside():
-        start = time.monotonic()
+        start = time.perf_counter()
         time.sleep(0.002)
-        slept.append(time.monotonic() - start)
+        slept.append(time.perf_counter() - start)
 
     def scenario():
         other = threading.Thread(target=outside)
