@@ -123,7 +123,6 @@ class Program:
         raise Regrown
 
     def _set_up(self, run: Run) -> None:
-        self._leftovers.put_back()
         run.set_up(self._scenario)
         if (name := self._leftovers.stale()) is not None:
             run.refuse(
@@ -141,6 +140,7 @@ class Program:
             self._set_up(run)
             run.follow(thread, script, contents, every_line=self._runs[thread] <= _CLOSE_RUNS)
         self.work += 20 + 2 * len(run.log)
+        self._leftovers.put_back()
         if run.readings:
             self.waits.timed.add(thread)
         if run.question is not None:
@@ -154,6 +154,7 @@ class Program:
             self._set_up(run)
             run.follow(thread, script, None, trial=trial)
         self.work += 20 + run.progress()
+        self._leftovers.put_back()
         return run
 
     def finish(self, leaves: tuple[Node, ...], contents: Contents) -> Returned | Raised:
@@ -164,6 +165,7 @@ class Program:
             if len(self._endings) * (256 + sum(map(len, final))) > 256 * MAX_NODES:
                 self._endings.clear()
             self._endings[key] = self._finish(leaves, final)
+            self._leftovers.put_back()
         return self._endings[key]
 
     def _finish(self, leaves: tuple[Node, ...], final: list[bytearray]) -> Returned | Raised:

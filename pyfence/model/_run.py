@@ -52,8 +52,8 @@ _WANTED_A_BUFFER = re.compile(
     r"|\bMemory\b.*buffer|buffer API required|(ndarray|ctypes|mmap) Memory"
 )
 NO_ACCESS = Access(LOAD, 0, 0, 0)
-_LEAPS = 2  # how often in one execution a deadline may pass at one line, outside a wait
-_DELAY_READINGS = 8  # a clock that one line reads so often, with no access between, starts to run
+_UNWATCHED = 100  # a sample of more accesses is worth running without a trace function
+_DELAY_READINGS = 4  # a clock that one line reads so often, with no access between, starts to run
 
 # Gives a block's newest contents.
 Contents = Callable[[int], bytearray]
@@ -167,6 +167,7 @@ class Run:
         self._contents: Contents | None = None
         self._images: dict[int, bytearray] = {}
         self._changed: Callable[[], str | None] = lambda: None
+        self._watch: _watch.Watch | None = None
         self._stops = 0
         self._interruption: Exception | None = None
         self._begin([], None)
@@ -182,7 +183,7 @@ class Run:
         self._accesses = self._epoch = 0
         self._latest = NO_ACCESS, b""
         self._elapsed = 0.0
-        self._leaps = collections.Counter[Site]()
+        self._leapt: set[Site] = set()  # outside a wait, time passes once at each line
         self._delays = collections.Counter[tuple[int, Site]]()
         self._expiry: Expiry | None = None
         self._judged: BaseException | None = None
@@ -255,7 +256,8 @@ class Run:
         outer = sys.gettrace()
         try:
             try:
-                sys.settrace(_watch.Watch(self, every_line))
+                self._watch = _watch.Watch(self, every_line)
+                sys.settrace(self._watch)
                 result = function()
             finally:
                 sys.settrace(outer)
@@ -273,7 +275,7 @@ class Run:
                 self._end(end)
         if self._interruption is not None:
             raise self._interruption
-        self.thread = self._base = self._entry = None
+        self.thread = self._base = self._entry = self._watch = None
         return None if self.stopped else end
 
     def _settle(self, result: Any) -> Any:
@@ -345,6 +347,8 @@ class Run:
             self._epoch += 1
             if self._trial is not None:
                 self._trial.detour = self._detour
+                if option.is_sample and option.length > _UNWATCHED:  # this has been seen before
+                    sys.settrace(None)
 
     def _extend(self, access: Access) -> Node:
         """The node for an access beyond the script."""
@@ -470,6 +474,8 @@ class Run:
         value = detour.answer(site_above(self._base), access)
         if value is None:
             self._expiry, self._detour = self._end_of(detour), None
+            if sys.gettrace() is None:
+                sys.settrace(self._watch)
             self._epoch += 1
         else:
             self._accesses += 1
@@ -496,16 +502,16 @@ class Run:
             detour.readings.append(detour.made)
             detour.timed = detour.timed or stack_above(self._base)
             leap = detour.plan.leap if detour.made >= detour.plan.calm else 0.0
-        elif site in self.program.leaps and self._leaps[site] < _LEAPS:
+        elif site in self.program.leaps and site not in self._leapt:
             leap = self._choose((0.0, *self.program.leaps[site]))
-            self._leaps[site] += leap > 0
+            self._leapt.update([site] if leap else ())
         elif trial is not None:
             leap = trial.leap[1] if trial.leap[0] == len(trial.readings) else 0.0
             trial.readings.append((len(self.log), site))
         self.readings += 1
         self._delays[self._accesses, site] += 1
         if (beyond := self._delays[self._accesses, site] - _DELAY_READINGS) > 0:
-            leap += 1e-4 * 2 ** min(beyond, 30)
+            leap += 1e-4 * 8 ** min(beyond, 10)
         if leap:
             self._elapsed += leap
             self._epoch += 1

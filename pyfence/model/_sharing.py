@@ -44,7 +44,7 @@ _BLOCKING = frozenset(
 )
 # Classes written in C whose instances cannot carry anything from one thread to another, or are
 # watched in some other way.
-_HARMLESS = (
+_HARMLESS: tuple[type, ...] = (
     types.SimpleNamespace, types.ModuleType, types.CellType, types.MappingProxyType, BaseException,
     types.FrameType, types.TracebackType, threading.local, contextvars.ContextVar, struct.Struct,
     property, classmethod, slice, io.IOBase, socket.socket, types.MemberDescriptorType,
@@ -52,7 +52,9 @@ _HARMLESS = (
     type({}.keys()), type({}.values()), type({}.items()),
 )  # fmt: skip
 # What the instances of these packages keep to themselves is no part of a protocol.
-_TOOLS = frozenset("builtins logging enum pathlib typing types unittest _pytest numpy pyfence".split())
+_TOOLS = frozenset(
+    "builtins logging enum pathlib typing types unittest _pytest numpy pyfence".split()
+)
 _EVERY_GLOBAL = frozenset({"globals", "eval", "exec", "__globals__", "f_globals"})
 
 _Step = Callable[[Any], Any]
@@ -169,7 +171,7 @@ def _links(value: Any, name: str, reach: Reach) -> Iterator[tuple[str, _Step]]:
         if value.__name__.partition(".")[0] != "pyfence":
             file = vars(value).get("__file__") or ""
             is_users = is_user_file(file) if file else vars(value).get("__spec__") is None
-            yield name, lambda module: Globals(vars(module), is_users)
+            yield name, lambda module: Globals(module.__dict__, is_users)
     elif isinstance(value, _HOLDERS):
         for i, held in enumerate(_items(value)):
             if not isinstance(held, type | types.FrameType):
@@ -301,8 +303,9 @@ def watcher_of(value: Any, users: Sequence[Reach]) -> Callable[[Any], Any] | Non
 
 def _unless_plain(iterator: Any) -> Any:
     """An iterator written in C may change without any sign, so it is taken to do so."""
+    kind: type = type(iterator)
     is_plain = isinstance(iterator, types.GeneratorType) or picture([iterator]) is not None
-    return None if is_plain or _is_user_class(type(iterator)) else object()
+    return None if is_plain or _is_user_class(kind) else object()
 
 
 def changes(before: Any, now: Any) -> list[Any]:
@@ -319,12 +322,12 @@ def changes(before: Any, now: Any) -> list[Any]:
 
 def _hides_state(value: Any) -> bool:
     """Whether it is an object of C code, with state that no watcher shows."""
-    kind = type(value)
+    kind: type = type(value)
     if isinstance(value, ctypes.CDLL | ctypes._CFuncPtr):  # type: ignore[attr-defined]
         return True
     if isinstance(value, (*_HARMLESS, *_SEQUENCES, dict, set, Iterator, random.Random)):
         return False
-    native = native_base(kind)
+    native: Any = native_base(kind)
     if native is object or callable(value) or is_ours(native) or native.__name__ == "FFI":
         return False
     try:

@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 from pyfence._hook import StandIn
 
 from ._aliases import MODELS, real_of
+from ._source import is_user_file
 
 IMMUTABLE_TYPE = 1 << 8  # the flag of a class that is written in C
 
@@ -31,7 +32,7 @@ _PLAIN = frozenset({int, str, bytes, range, type(None), types.CodeType})
 _NUMBERS = (bool, int, float, complex, str, bytes)
 _SEQUENCES = (list, tuple, set, frozenset, collections.deque)
 # These hold nothing but references to other objects.
-_HOLDERS = (
+_HOLDERS: tuple[type, ...] = (
     types.CellType, types.MethodWrapperType, types.MappingProxyType, functools.partial, slice,
     property, staticmethod, classmethod, type({}.keys()), type({}.values()), type({}.items()),
 )  # fmt: skip
@@ -39,10 +40,10 @@ _CONSTANTS = (
     enum.Enum, struct.Struct, re.Pattern, types.TracebackType, types.MemberDescriptorType,
     types.GetSetDescriptorType, type(vars(collections.namedtuple("Pair", "a"))["a"]),
 )  # fmt: skip
-# The modules whose C functions and classes act on their arguments alone, but for `_COMPUTED`.
+# The modules whose C code acts on its arguments alone, and whose Python code is worth following.
 _PURE_MODULES = frozenset(
     "builtins math cmath _struct itertools collections _collections functools _functools "
-    "_operator operator binascii zlib _bisect _heapq array types".split()
+    "_operator operator binascii zlib _bisect _heapq array types contextlib enum".split()
 )
 _PURE_CALLS = frozenset({"sched_yield", "getpid", "get_ident", "exit"})
 _IMPURE_CALLS = frozenset({"open", "input", "breakpoint", "id"})
@@ -99,7 +100,7 @@ def mentions_of(instructions: Sequence[dis.Instruction]) -> Mentions:
             imports |= inner.imports
         elif each.opname == "LOAD_GLOBAL" and (name := _spelt(each.argval, instructions, i + 1)):
             names.add(name)
-        elif each.opcode in dis.hasname:
+        elif each.opcode in dis.hasname and not each.argval.startswith("@py"):  # pytest's asserts
             names.add(each.argval)
             imports |= "IMPORT" in each.opname
             if "ATTR" not in each.opname and "METHOD" not in each.opname:
@@ -128,6 +129,10 @@ def mentions(code: types.CodeType) -> Mentions:
 def is_ours(value: Any) -> bool:
     """Whether a function or a class is pyfence's, whose calls the checker follows or refuses."""
     return str(value.__module__).partition(".")[0] == "pyfence"
+
+
+def _is_pure(value: Any) -> bool:
+    return value.__module__ in _PURE_MODULES
 
 
 class _Walk:
@@ -210,8 +215,12 @@ class _Walk:
         return kind, self._native(value, self._class(kind))
 
     def _function(self, function: types.FunctionType) -> Any:
-        if not is_ours(function):
-            self.code(mentions(function.__code__), function.__globals__, function.__builtins__)  # type: ignore[attr-defined]
+        if is_ours(function):
+            pass
+        elif not is_user_file(function.__code__.co_filename) and not _is_pure(function):
+            return self._hidden(None)
+        else:
+            self.code(mentions(function.__code__), function.__globals__, function.__builtins__)
             self.todo += function.__defaults__, function.__kwdefaults__
             self.todo += function.__closure__ or ()
             self._namespaces.append((vars(function), set()))
@@ -224,7 +233,7 @@ class _Walk:
         if owner is not None and not issubclass(type(owner), types.ModuleType):
             self.todo.append(owner)
             return name
-        pure = module in _PURE_MODULES and name not in _IMPURE_CALLS and name not in _COMPUTED
+        pure = _is_pure(function) and name not in _IMPURE_CALLS and name not in _COMPUTED
         is_clock = module == "time" and name in MODELS["time"]
         return _Same(function) if pure or is_clock or name in _PURE_CALLS else self._hidden(None)
 
@@ -233,7 +242,7 @@ class _Walk:
             native = self._class(kind)
             self.todo += [vars(base)[n] for base in kind.__mro__ for n in _implicit(base)[1]]
             self._class(type(kind))
-            if native.__module__ not in _PURE_MODULES or native.__name__ in _COMPUTED:
+            if not _is_pure(native) or native.__name__ in _COMPUTED:
                 self._hidden(None)
         return _Same(kind)
 

@@ -23,53 +23,73 @@ from ._state import mentions, picture, picture_of
 from ._tree import Choice, End, Node, Raised, Redundant, Returned, Waiting
 from ._turns import SHOWN_TURNS, Detour, Log, Plan, Step, Turn, step_of
 
-TURNS = 3000  # for which a loop is run alone; more if a number in its code or state suggests it
+TURNS = 2000  # for which a loop is run alone; more if a number in its code or state suggests it
+_AGAIN = 100  # for which it is run when it is met again
 _MOST_TURNS = 1 << 17
 _MOST_SAMPLED = 20_000
 _FEW = 32  # turns that are all sampled, and in which a proof is sought
-_NUMBERS = 16  # how many of a loop's numbers are taken for counts that may matter to it
+_THOROUGH = 12  # pairs of accesses that are tried with all samples, before those are spared
+_NUMBERS = 24  # how many of a loop's numbers are taken for counts that may matter to it
 _LEAPS = tuple(4.0**power for power in range(9, -8, -1))  # from three days down to 60 microseconds
 
 Replay = Callable[[int, Log, Trial], Run]
 
 
 class _Probe(Trial):
-    """Runs a loop on alone, and collects the numbers that it might count up to."""
+    """Runs a loop on alone, for as long as the numbers that it might count up to suggest."""
 
-    def __init__(self, plan: Plan, leftovers: Leftovers, limit: int = 0) -> None:
+    def __init__(self, plan: Plan, leftovers: Leftovers, endless: dict[Hashable, bool]) -> None:
         super().__init__()
         self.numbers: set[int] = set()
-        self._plan, self._leftovers, self._limit = plan, leftovers, limit
+        self.key: Hashable = None  # the same if a loop is met again with the same large numbers
+        self._plan, self._leftovers, self._endless = plan, leftovers, endless
         self._next = 0
 
     def turned(self, detour: Detour, base: FrameType | None) -> None:
-        if detour.plan is not self._plan or detour.made < self._next:
+        plan = self._plan
+        if len(detour.readings) > 3 * TURNS and detour.plan is plan:  # it delays by spinning
+            detour.length = min(detour.length, detour.made)
+        if detour.plan is not plan or detour.made < self._next:
             return
-        is_long = detour.made >= _FEW
+        is_long = detour.made >= _FEW * plan.turn.size - 1
         self._leftovers.compare(is_first=not detour.made, is_long=is_long)
         self._next = 2 * detour.made + 1
-        if is_long and not self.numbers:
-            self.numbers = {0, *_numbers(frames_above(base))}
-            turns = max(n for n in self.numbers if n <= self._limit)
-            detour.length = max(detour.length, (turns + 2) * self._plan.turn.size)
+        if is_long and self.key is None and plan.length == TURNS * plan.turn.size:
+            frames = frames_above(base)
+            self.numbers = {0, *_numbers(frames)}
+            # The count may be a turn ahead or behind, which matters to a test for equality.
+            written = _integers([frame.f_code for frame in frames])
+            self.numbers.update(n - off for n in written for off in (1, 2))
+            large = frozenset(n for n in self.numbers if n > _AGAIN)
+            self.key = plan.turn.step[0], plan.turn.size, plan.leap, large
+            if self.key in self._endless:
+                detour.length = max(detour.made, _AGAIN * plan.turn.size)
+            elif not plan.leap:
+                most = _MOST_SAMPLED if self._endless else _MOST_TURNS
+                turns = max(n for n in self.numbers if n <= most)
+                detour.length = max(detour.length, (turns + 2) * plan.turn.size)
 
     def seeks_proof(self, detour: Detour) -> bool:
-        few = _FEW * self._plan.turn.size
-        return detour.plan is self._plan and not few < detour.made < detour.length - few // 4
+        size = self._plan.turn.size
+        return (
+            detour.plan is self._plan and not _FEW * size < detour.made < detour.length - 4 * size
+        )
 
 
 def _numbers(frames: Iterable[FrameType]) -> Iterator[int]:
     for frame in frames:
-        code = frame.f_code
-        todo = picture_of(frame, list(frame.f_locals), mentions(code), strict=False) or []
-        todo.append(code)
-        while todo:
-            if type(each := todo.pop()) is int and each > 0:
-                yield each
-            elif type(each) is range:
-                todo += each.start, each.stop
-            elif type(each) is CodeType:
-                todo += each.co_consts
+        state = picture_of(frame, list(frame.f_locals), mentions(frame.f_code), strict=False)
+        yield from _integers([frame.f_code, *(state or ())])
+
+
+def _integers(todo: list[Any]) -> Iterator[int]:
+    while todo:
+        if type(each := todo.pop()) is int and each > 0:
+            yield each
+        elif type(each) is range:
+            todo += each.start, each.stop
+        elif type(each) is CodeType:
+            todo += each.co_consts
 
 
 class _Outcome(NamedTuple):
@@ -79,6 +99,7 @@ class _Outcome(NamedTuple):
     reached: Node
     timed_out: bool
     numbers: set[int]
+    known: bool | None  # if it was cut short as known to go on: whether it then surely hangs
 
     @property
     def is_proved(self) -> bool:
@@ -137,7 +158,7 @@ class Waits:
         self.counting: str | None = None  # a loop whose number of turns shows in some data
         self._replay, self._leftovers, self._most = replay, leftovers, most_polls(max_steps)
         self._bounds: dict[tuple[Site, bool], int] = {}
-        self._endless: set[Site] = set()  # loops that have been run for as long as any is
+        self._endless: dict[Hashable, bool] = {}  # loops that never go on, and if that is sure
         self._branches: dict[tuple[int, Step], dict[Hashable, None]] = {}
         self._merges: list[_Merge] = []
         self._covered: set[Hashable] = set()
@@ -165,28 +186,29 @@ class Waits:
             return Node(node.parent, node.via, (), script[-1][0].stack, NO_ACCESS, end)
         return Node(node.parent, node.via, node.fences, node.stack, NO_ACCESS, end)
 
-    def _probe(self, thread: int, script: Log, plan: Plan, limit: int = 0) -> _Outcome | None:
-        probe = _Probe(plan, self._leftovers, limit)
+    def _probe(self, thread: int, script: Log, plan: Plan) -> _Outcome | None:
+        probe = _Probe(plan, self._leftovers, self._endless)
         run = self._replay(thread, [*script, _detour(plan)], probe)
         if probe.detour is None or probe.detour.plan is not plan or probe.reached is None:
             return None
-        return _Outcome(probe.detour, probe.reached, run.timed_out, probe.numbers)
+        known = self._endless.get(probe.key)
+        outcome = _Outcome(probe.detour, probe.reached, run.timed_out, probe.numbers, known)
+        if probe.key is not None and (outcome.stays or outcome.timed_out):
+            self._endless.setdefault(probe.key, outcome.is_proved or outcome.timed_out)
+        return outcome
 
     def _decide(self, thread: int, script: Log, question: Question) -> End | None:
         """What stands for all further turns of the loop; None if they are to be followed."""
         turn, site = question.turn, question.turn.step[0]
-        limit = _MOST_SAMPLED if site in self._endless else _MOST_TURNS
-        still = self._probe(thread, script, Plan(turn, TURNS * turn.size), limit)
+        still = self._probe(thread, script, Plan(turn, TURNS * turn.size))
         if still is None or not (question.is_proved or self._is_long(still)):
             return None
         detour = still.detour
         exits: list[_Outcome] = []
-        if still.stays or still.timed_out:
-            self._endless.add(site)
-        elif detour.is_invisible():
+        if not (still.stays or still.timed_out):
+            if not detour.is_invisible():
+                return None
             exits.append(still)
-        else:
-            return None
         is_proved = question.is_proved and not detour.beats()
         samples = [] if is_proved else self._samples(still)
         late, staying = self._late(thread, script, still) if detour.readings else ([], None)
@@ -195,8 +217,9 @@ class Waits:
         if late:
             self.fruitless.update(detour.reads())
         exits += [each for each in late if not each.timed_out]
-        if not is_proved:
-            self._bounds[site, False] = min(self._bounds.get((site, False), still.turns), still.turns)
+        if not is_proved and still.known is None:
+            fewest = self._bounds.get((site, False), still.turns)
+            self._bounds[site, False] = min(fewest, still.turns)
         if detour.beats():
             self._bounds[site, True] = SHOWN_TURNS
         if samples:
@@ -207,15 +230,15 @@ class Waits:
         options += [plan for plan in samples if _name(plan) in learnt]
         wait: End = Redundant()
         if not exits:
-            is_sure = still.is_proved or still.timed_out or bool(late)
-            wait = Waiting(detour.reads(), detour.beats(), 0 if is_sure else detour.made)
+            is_sure = still.is_proved or still.timed_out or still.known or late
+            wait = Waiting(detour.reads(), detour.beats(), 0 if is_sure else TURNS * turn.size)
         return _choice([*options, wait]) if options else wait
 
     def _is_long(self, outcome: _Outcome) -> bool:
         detour = outcome.detour
         if isinstance(outcome.reached.end, Redundant) and not outcome.timed_out:
             return False
-        if outcome.stays and (detour.beats() or detour.readings):
+        if outcome.stays and (detour.beats() or detour.readings or outcome.known is not None):
             return True
         if detour.slept and (outcome.timed_out or outcome.turns > 4):
             return True
@@ -232,14 +255,17 @@ class Waits:
             outcome = self._probe(thread, script, plan)
             if outcome is None or outcome.stays:
                 return outcome
-            does = outcome.timed_out, _described(outcome.reached)
-            if does not in [(each.timed_out, _described(each.reached)) for each in found]:
+            control, data = _described(outcome.reached)
+            others = [_described(e.reached) for e in found if e.timed_out == outcome.timed_out]
+            alike = [other for same, other in others if same == control]
+            # A store of the time differs with every leap, and one is enough.
+            if not alike or (control is Returned and data not in alike and len(alike) < 3):
                 found.append(outcome)
             return None
 
         staying = run(Plan(turn, TURNS * turn.size, _LEAPS[0]))
-        if still.turns > _FEW:
-            last = readings[-min(len(readings), 2)]
+        if still.turns > _FEW and still.known is None:
+            last = readings[min(len(readings) // 2, 2 * _AGAIN)]
             run(Plan(turn, last + _FEW * turn.size, _LEAPS[0], calm=last))
         for leap in _LEAPS[1:]:
             staying = staying or run(Plan(turn, readings[0] + 8 * turn.size, leap))
@@ -250,8 +276,7 @@ class Waits:
         """The first turns, the last, and those near each number that the loop may count to."""
         landings = still.detour.landings[:_MOST_SAMPLED]
         numbers = sorted((n for n in still.numbers if n <= len(landings)), reverse=True)[:_NUMBERS]
-        near = [n + off for n in numbers for off in (-2, -1, 0)]
-        wanted = range(_FEW) if len(landings) <= _FEW else {*range(8), *near, 99, len(landings) - 1}
+        wanted = range(_FEW) if len(landings) <= _FEW else {*range(8), *numbers, len(landings) - 1}
         plan = still.detour.plan._replace(is_sample=True)
         return [plan._replace(length=landings[i]) for i in sorted(wanted) if 0 <= i < len(landings)]
 
@@ -275,10 +300,10 @@ class Waits:
         stores = [(position - skip, access) for position, access in trial.stores]
         return _Behaviour((len(run.log) - skip, control), (stores, data))
 
-    def _is_new(self, key: Hashable, path: Log) -> bool:
+    def _is_new(self, key: Hashable, path: Log, lines_only: bool = False) -> bool:
         """Whether a path has an access, with its value, that has not been tried with `key`."""
         known = len(self._covered)
-        steps = [(site_of(node.stack), node.access[:4], value) for node, value in path]
+        steps = [(site_of(n.stack), lines_only or (n.access[:4], value)) for n, value in path]
         self._covered.update((key, pair) for pair in itertools.pairwise([None, *steps]))
         return len(self._covered) > known
 
@@ -292,11 +317,15 @@ class Waits:
         for path in _paths(turn.start):
             if path[: len(script) - at] == script[at:]:
                 continue
-            if not self._is_new((thread, turn.step, script[at][1], len(samples)), path):
+            key = thread, turn.step, script[at][1]
+            if not self._is_new((key, len(samples)), path):
                 continue
+            # Long samples are costly, so they are tried only where a path has new lines of code.
+            is_new = self._is_new((thread, turn.step[0], _name(samples[-1])), path, lines_only=True)
+            is_new = is_new or len(self._covered) < _THOROUGH
             usual = self._behaviour(thread, [*script[:at], *path], Trial(), at)
             others: list[tuple[_Behaviour, list[Plan]]] = []
-            for plan in samples:
+            for plan in (p for p in samples if is_new or p.length < _AGAIN * turn.size):
                 varied = [*script, _detour(plan), *path]
                 does = self._behaviour(thread, varied, Trial(), len(script) + 1)
                 if does is not None and usual is not None and not _alike(does, usual, turn):
@@ -345,14 +374,14 @@ def _alike(one: _Behaviour, other: _Behaviour, turn: Turn) -> bool:
     """The same, but for what the loop's own writes hold."""
     beats = {step[2] for step in turn.writes}
     stores = [each for each in one.data[0] if each[1][1:4] not in beats]
-    return one.control == other.control and (stores, one.data[1]) == other.data
+    return one.control == other.control and bool((stores, one.data[1]) == other.data)
 
 
 def _ends(outcome: _Outcome) -> list[Plan]:
     """Samples of the first turn and the last after which time has passed."""
     detour = outcome.detour
-    after = [made for made in detour.landings if made >= detour.readings[0]] if detour.readings else []
-    return [detour.plan._replace(length=made, is_sample=True) for made in after[:1] + after[1:][-1:]]
+    after = [n for n in detour.landings if detour.readings and n >= detour.readings[0]]
+    return [detour.plan._replace(length=n, is_sample=True) for n in after[:1] + after[1:][-1:]]
 
 
 def _name(plan: Plan) -> Hashable:

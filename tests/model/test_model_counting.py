@@ -405,7 +405,7 @@ def test_a_wrong_wait_fails(wait):
 
 def test_the_fence_is_proposed_for_a_path_that_only_many_turns_take():
     (fix,) = violation(message(lacks_the_fence_after_many_turns, False)).fixes
-    assert (fix.fence, fix.before) == ("pf.rmb()", "assert buf[8] == 42")
+    assert (fix.fence, fix.before) == ("pf.rmb()", 'assert buf[8] == 42, "no data"')
 
 
 @pytest.mark.parametrize(
@@ -421,7 +421,7 @@ def test_a_loop_that_may_yet_give_up_is_no_hang_and_no_pass():
         model.check(sharing(lambda buf: has_more_retries_than_are_run(buf, True)))
 
 
-@pytest.mark.parametrize("limit", [5, 500])
+@pytest.mark.parametrize("limit", [5, 200])
 def test_an_assertion_on_a_bare_count_is_no_timeout(limit):
     def wait(buf):
         for turn in itertools.count():
@@ -476,7 +476,7 @@ def test_the_command_says_what_a_pass_rests_on(tmp_path):
     command = [sys.executable, "-m", "pyfence", "check", f"{file}:scenario", "--json"]
     report = json.loads(subprocess.check_output(command))
     assert "spin.py:5: this loop is not proved to wait" in report["bounds"][0]
-    assert "3,000 turns" in report["text"]
+    assert "2,000 turns" in report["text"]
 
 
 def test_state_outside_the_scenario_that_cannot_be_put_back_is_refused():
