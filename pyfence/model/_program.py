@@ -8,6 +8,7 @@ from ._errors import Unsupported
 from ._layout import Layout
 from ._leftovers import Leftovers
 from ._ops import QUEUE_BYTES
+from ._outside import Outside
 from ._run import NOT_REPEATABLE, Contents, Run, Stop, Trial
 from ._sharing import Shared, reach
 from ._tree import Node, Raised, Regrown, Returned
@@ -62,6 +63,7 @@ class Program:
         for shared in self.shared:
             if shared.refusal is not None:
                 raise Unsupported(shared.refusal)
+        self._outside = Outside(reaches, self.names)
         self._leftovers = Leftovers(reaches)
         self.waits = Waits(self._try, self._leftovers, max_steps)
         self.leaps, self.fruitless = self.waits.leaps, self.waits.fruitless
@@ -138,7 +140,8 @@ class Program:
         self._runs[thread] += 1
         with Run(self) as run:
             self._set_up(run)
-            run.follow(thread, script, contents, every_line=self._runs[thread] <= _CLOSE_RUNS)
+            with self._outside.watching(run, thread):
+                run.follow(thread, script, contents, every_line=self._runs[thread] <= _CLOSE_RUNS)
         self.work += 20 + 2 * len(run.log)
         self._leftovers.put_back()
         if run.readings:
@@ -152,7 +155,8 @@ class Program:
         self.tick()
         with Run(self) as run:
             self._set_up(run)
-            run.follow(thread, script, None, trial=trial)
+            with self._outside.watching(run, thread):
+                run.follow(thread, script, None, trial=trial)
         self.work += 20 + run.progress()
         self._leftovers.put_back()
         return run
@@ -173,7 +177,8 @@ class Program:
             self._set_up(run)
             results = []
             for thread, leaf in enumerate(leaves):
-                end = run.follow(thread, leaf.path(b"")[:-1], None)
+                with self._outside.watching(run, thread):
+                    end = run.follow(thread, leaf.path(b"")[:-1], None)
                 if not isinstance(end, Returned):
                     run.refusal = run.refusal or NOT_REPEATABLE
                     raise Stop

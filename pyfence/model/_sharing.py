@@ -12,6 +12,7 @@ import ctypes
 import functools
 import gc
 import io
+import itertools
 import operator
 import random
 import socket
@@ -33,7 +34,8 @@ ABSENT = object()
 
 _LEAVES = (int, float, complex, str, bytes, range, type(None), Inert, StandIn, Replacement)
 _SEQUENCES = (list, tuple, collections.deque)
-_HOLDERS = (types.GeneratorType, types.MethodWrapperType, type(functools.cache(print)))
+_CACHE = type(functools.cache(print))
+_HOLDERS = (types.GeneratorType, types.MethodWrapperType, _CACHE)
 # A thread that was run alone would block on these, or pass them without any ordering.
 _BLOCKING = frozenset(
     "_thread.lock _thread.RLock _queue.SimpleQueue queue.Queue threading.Condition threading.Event "
@@ -290,6 +292,8 @@ def watcher_of(value: Any, users: Sequence[Reach]) -> Callable[[Any], Any] | Non
         return lambda stream: () if stream.closed else (stream.getvalue(), stream.tell())
     if isinstance(value, tuple | frozenset | types.ModuleType | io.IOBase):
         return None
+    if isinstance(value, _CACHE):
+        return _mutable_results
     if callable(value) and not has_state:
         return None
     if isinstance(value, Iterator | random.Random):
@@ -299,6 +303,15 @@ def watcher_of(value: Any, users: Sequence[Reach]) -> Callable[[Any], Any] | Non
     except (TypeError, ValueError, BufferError):
         return attributes
     return lambda buffer: memoryview(buffer).tobytes()
+
+
+def _mutable_results(cached: Any) -> list[Any]:
+    """A cache of values changes nothing; one that keeps an object for all callers does."""
+    held = [each for each in gc.get_referents(cached) if each is not vars(cached)]
+    results = [r for each in held for r in (each.values() if type(each) is dict else [each])]
+    kinds: list[type] = [type(each) for each in results]
+    is_mutable = [kind in (list, dict, set) or _is_user_class(kind) for kind in kinds]
+    return list(itertools.compress(results, is_mutable))
 
 
 def _unless_plain(iterator: Any) -> Any:

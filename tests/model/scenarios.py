@@ -49,6 +49,7 @@ def as_real(make, name, expressions, **names):
 
     def effects(subject):
         log, namespace = [], {name: subject, "put": operator.setitem, **names}
+        namespace["memoryview"] = memoryview  # in a check, the model of it
         for code in codes:
             try:
                 log.append(repr(eval(code, namespace)))
