@@ -228,8 +228,8 @@ def _members(value: Any, name: str, reach: Reach) -> Iterator[tuple[str, _Step]]
         yield name, lambda kind: kind.__mro__[1:]
     yield type(value).__name__, type
     kind: type = type(value)
-    if not is_class and not _is_user_class(kind):  # the storage of a view, an array or a pointer
-        for key in ("obj", "base", "buf", "_objects"):
+    if not is_class and (not _is_user_class(kind) or native_base(kind) is not object):
+        for key in ("obj", "base", "buf", "_objects"):  # the storage of a view or a segment
             with contextlib.suppress(AttributeError, ValueError):
                 if hasattr(kind, key) and getattr(value, key) is not None:
                     yield name, operator.attrgetter(key)

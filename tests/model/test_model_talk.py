@@ -169,7 +169,7 @@ def test_talk_through_a_python_object_is_refused(how):
 
 def test_talk_through_a_module_of_the_library_is_refused(monkeypatch):
     monkeypatch.setattr(tempfile, "ready", 0, raising=False)
-    assert "`ready`" in refusal(
+    assert "`tempfile.ready`" in refusal(
         int, lambda _: setattr(tempfile, "ready", 1), lambda _: tempfile.ready
     )
 
