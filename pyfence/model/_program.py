@@ -120,6 +120,7 @@ class Program:
     def _regrow(self) -> NoReturn:
         self._roots.clear()
         self._parents.clear()
+        self.waits.forget()
         self._leftovers.is_new = False
         self.twins.version += 1
         raise Regrown

@@ -159,7 +159,7 @@ class Waits:
         self._replay, self._leftovers, self._most = replay, leftovers, most_polls(max_steps)
         self._bounds: dict[tuple[Site, bool], int] = {}
         self._endless: dict[Hashable, bool] = {}  # loops that never go on, and if that is sure
-        self._branches: dict[tuple[int, Step], dict[Hashable, None]] = {}
+        self._branches: dict[tuple[int, Step], dict[tuple[int, float], None]] = {}
         self._merges: list[_Merge] = []
         self._covered: set[Hashable] = set()
 
@@ -227,7 +227,11 @@ class Waits:
 
         options: list[Any] = [each.plan() for each in exits if each.detour.is_invisible()]
         learnt = self._branches.get((thread, turn.step), {})
-        options += [plan for plan in samples if _name(plan) in learnt]
+        options += [
+            Plan(turn, length, leap, is_sample=True)
+            for length, leap in learnt
+            if leap or length <= detour.made or still.known is not None
+        ]
         wait: End = Redundant()
         if not exits:
             is_sure = still.is_proved or still.timed_out or still.known or late
@@ -288,6 +292,11 @@ class Waits:
         lacking = [self._audit_merge(merge) for merge in merges]
         lacking += [self._audit_clocks(t, roots[t]) for t in sorted(self.timed & roots.keys())]
         return any(lacking)
+
+    def forget(self) -> None:
+        """The trees are dropped. What has been learnt about their branches is kept."""
+        self._merges.clear()
+        self._endless.clear()
 
     def _behaviour(self, thread: int, script: Log, trial: Trial, skip: int = 0) -> Any:
         """None if it merely times out. Positions count from `skip` on."""
@@ -384,7 +393,7 @@ def _ends(outcome: _Outcome) -> list[Plan]:
     return [detour.plan._replace(length=n, is_sample=True) for n in after[:1] + after[1:][-1:]]
 
 
-def _name(plan: Plan) -> Hashable:
+def _name(plan: Plan) -> tuple[int, float]:
     return plan.length, plan.leap
 
 
