@@ -15,6 +15,7 @@ import socket
 import stat
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -77,7 +78,8 @@ class Outside:
         for name, reach in zip(names, reaches, strict=True):
             self._streams.append([])
             for value, route in reach.found.values():
-                is_file = isinstance(value, io.IOBase) and _descriptor(value) is not None
+                is_stream = isinstance(value, io.IOBase | tempfile._TemporaryFileWrapper)
+                is_file = is_stream and _descriptor(value) is not None
                 if is_file and not any(value is each for each in (*standard, sys.stdin)):
                     self._streams[-1].append(route)
                     receives = value.readable() and not value.seekable()

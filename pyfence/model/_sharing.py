@@ -5,6 +5,7 @@ attributes that its code mentions, or all of them if it computes names. Whatever
 reach, neither may change; and they may not both reach an object in which a change would not show.
 """
 
+import abc
 import collections
 import contextlib
 import contextvars
@@ -51,11 +52,11 @@ _HARMLESS: tuple[type, ...] = (
     types.FrameType, types.TracebackType, threading.local, contextvars.ContextVar, struct.Struct,
     property, classmethod, slice, io.IOBase, socket.socket, types.MemberDescriptorType,
     types.GetSetDescriptorType, type(vars(collections.namedtuple("Pair", "a"))["a"]),
-    type({}.keys()), type({}.values()), type({}.items()),
+    type({}.keys()), type({}.values()), type({}.items()), type(vars(abc.ABC)["_abc_impl"]),
 )  # fmt: skip
 # What the instances of these packages keep to themselves is no part of a protocol.
 _TOOLS = frozenset(
-    "builtins logging enum pathlib typing types unittest _pytest numpy pyfence".split()
+    "builtins logging enum pathlib tempfile typing types unittest _pytest numpy pyfence".split()
 )
 _EVERY_GLOBAL = frozenset({"globals", "eval", "exec", "__globals__", "f_globals"})
 
