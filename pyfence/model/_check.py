@@ -155,19 +155,18 @@ class _Check:
             else:
                 ended = f"{self._tried():,} executions, but the {self._timeout:g} s ran out"
                 bound = "the timeout"
+            self._timeout += self._timeout * _ESTIMATE_SHARE + _ESTIMATE_SECONDS
+            work = max((program.work + search.counts.steps) * _ESTIMATE_SHARE, _ESTIMATE_WORK)
+            estimator = Estimator(program, self._memory, self._prune, self._seed)
+            size = estimator.executions(search, int(work))
+            if estimator.failure is not None:
+                return estimator.failure
             raise Incomplete(
                 f"no failure in {ended}; make the scenario smaller, or raise {bound}. "
-                f"{self._coverage(program, search)}, and {sampler.walks:,} more were drawn at "
-                f"random from all of it (seed={self._seed})"
+                f"{size.describe(search.counts.executions)}, and {sampler.walks:,} more were drawn "
+                f"at random from all of it (seed={self._seed})"
             ) from None
         return None
-
-    def _coverage(self, program: Program, search: Search) -> str:
-        self._timeout *= 1 + _ESTIMATE_SHARE
-        self._timeout += _ESTIMATE_SECONDS
-        work = max((program.work + search.counts.steps) * _ESTIMATE_SHARE, _ESTIMATE_WORK)
-        estimator = Estimator(program, self._memory, self._prune, self._seed)
-        return estimator.executions(search, int(work)).describe(search.counts.executions)
 
     def _tick(self) -> None:
         elapsed = time.monotonic() - self._start

@@ -424,6 +424,7 @@ class Moves:
             )
             results = [leaf.end.value for leaf in taken if isinstance(leaf.end, Returned)]
             if program.has_end:
+                program.tick()
                 end = program.finish(taken, graph.contents)
                 if isinstance(end, Raised):
                     everything = (1 << len(graph.events)) - 1

@@ -145,6 +145,7 @@ class Estimator(Search):
         super().__init__(program, memory, prune=prune)
         self._random = random.Random(seed)
         self._size = 1
+        self.failure: Failure | None = None  # if it has come upon one
 
     def executions(self, search: Search, work: int) -> Estimate:
         """The mean of as many paths as fit into about so much work."""
@@ -172,13 +173,24 @@ class Estimator(Search):
         if self._program.work + self.counts.steps > self._limit:
             raise OutOfSteps
 
+    def _next(self, branches: Iterator[bool]) -> bool:
+        more = next(branches, False)
+        self.counts.steps += 1
+        if self._found:
+            self.failure = self._found[0]
+            raise OutOfSteps
+        return more
+
     def _path(self) -> int:
         self._start()
         size = 1
         while True:
             self._check_work()
             ended = self.counts.executions
-            live = [i for i, _ in enumerate(self._branches()) if self._leads_on()]
+            branches, leads_on = self._branches(), []
+            while self._next(branches):
+                leads_on.append(self._leads_on())
+            live = [i for i, each in enumerate(leads_on) if each]
             if not live:
                 return size if self.counts.executions > ended else 0
             size *= len(live)
@@ -186,24 +198,23 @@ class Estimator(Search):
             # The same branches again, up to the one chosen; they depend on what is found in them.
             branches, chosen = self._branches(), self._random.choice(live)
             for _ in range(chosen):
-                if next(branches, False):
+                if self._next(branches):
                     self._leads_on()
-            if not next(branches, False):
+            if not self._next(branches):
                 return 0
 
     def _leads_on(self) -> bool:
         """Whether the present branch goes on for a while, or completes an execution."""
         counts, ended = self.counts, self.counts.executions
         stack = [self._branches()]
-        limit = counts.steps + 4 * _LOOKAHEAD
+        limit = counts.steps + 8 * _LOOKAHEAD
         while 0 < len(stack) <= _LOOKAHEAD and counts.executions == ended and counts.steps < limit:
-            if next(stack[-1], False):
+            if self._next(stack[-1]):
                 stack.append(self._branches())
-                counts.steps += 1
             else:
                 stack.pop()
         live = bool(stack) or counts.executions > ended
         for branches in reversed(stack):
-            counts.steps += sum(branches)  # runs it to its end, which takes its events back
-        self._found.clear()
+            while self._next(branches):  # at its end, it has taken its events back
+                pass
         return live

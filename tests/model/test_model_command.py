@@ -49,6 +49,13 @@ def test_reaching_a_bound_exits_with_1(pyfence):
     assert (status, report["result"]) == (1, "incomplete")
 
 
+def test_an_unfinished_search_says_how_far_it_got_and_with_which_seed(pyfence):
+    status, text = pyfence("check", "--max-executions=1", "--seed=7", f"{PETERSON}:scenario")
+    assert status == 1
+    assert "% of the whole search" in text
+    assert "(seed=7)" in text
+
+
 def test_a_file_imports_its_neighbours_and_its_prints_stay_out_of_the_json(pyfence, tmp_path):
     (tmp_path / "neighbour_of_check.py").write_text("ANSWER = 42")
     (tmp_path / "a.py").write_text(

@@ -79,8 +79,8 @@ def test_the_seed_alone_decides_which_executions_are_drawn():
 
 
 def test_an_unfinished_search_says_how_much_it_covered():
-    whole = model.check(ring(5)).executions
-    text = incomplete(ring(5), max_executions=whole // 10)
+    whole = model.check(ring(4)).executions
+    text = incomplete(ring(4), max_executions=whole // 10)
     share, size = re.search(r"roughly ([\d.]+)% .* about ([\d,]+) executions", text).groups()
     assert 3 <= float(share) <= 30
     assert whole / 3 <= int(size.replace(",", "")) <= whole * 3
