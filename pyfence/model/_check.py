@@ -158,7 +158,7 @@ class _Check:
             self._timeout += self._timeout * _ESTIMATE_SHARE + _ESTIMATE_SECONDS
             work = max((program.work + search.counts.steps) * _ESTIMATE_SHARE, _ESTIMATE_WORK)
             estimator = Estimator(program, self._memory, self._prune, self._seed)
-            size = estimator.executions(search, int(work))
+            size = estimator.executions(search.contested | sampler.contested, int(work))
             if estimator.failure is not None:
                 return estimator.failure
             raise Incomplete(

@@ -22,7 +22,7 @@ from ._graph import Cursor, Event, Graph, Write, split
 from ._layout import Piece
 from ._ops import ACQUIRE, FENCE, FENCES, LOAD, LOADS, STORE, UPDATE
 from ._program import Program
-from ._source import Span, sites_between
+from ._source import Span, Stack, sites_between
 from ._tree import Choice, Node, Raised, Redundant, Regrown, Returned, TooLong, Waiting
 
 _T = TypeVar("_T")
@@ -80,6 +80,7 @@ class Moves:
         on_outcome: Callable[[tuple[Any, ...]], None] | None = None,
     ) -> None:
         self.counts = Counts()
+        self.contested: set[tuple[int, Stack]] = set()  # where a thread's read was seen to race
         self.shorter_than: int | None = None  # if set, threads stop at this many causes
         self._program = program
         self._weak = memory == "weak"

@@ -16,6 +16,7 @@ from ._moves import Failure, Moves, RanTooLong
 from ._ops import STORE
 from ._program import Program
 from ._search import OutOfSteps, Search, Wanted, newer
+from ._source import Stack
 from ._tree import Regrown
 
 _T = TypeVar("_T")
@@ -70,6 +71,8 @@ class Sampler(Moves):
             while not self._found and next(self._step(), False):
                 self.counts.steps += 1
             self.walks += 1
+            raced = self._graph.among(self._raced)
+            self.contested.update((read.thread, read.cursor.node.stack) for read in raced)
         self.counts.steps += _SET_UP
         self._work += self._program.work + self.counts.steps - before
         if not self._found:
@@ -147,9 +150,9 @@ class Estimator(Search):
         self._size = 1
         self.failure: Failure | None = None  # if it has come upon one
 
-    def executions(self, search: Search, work: int) -> Estimate:
+    def executions(self, contested: set[tuple[int, Stack]], work: int) -> Estimate:
         """The mean of as many paths as fit into about so much work."""
-        self.contested |= search.contested
+        self.contested |= contested
         self._limit = self._program.work + work
         sizes: list[int] = []
         with contextlib.suppress(OutOfSteps):
@@ -164,7 +167,7 @@ class Estimator(Search):
     def _turn(
         self, thread: int, ready: list[int], put_off: int | None, wanted: Wanted | None
     ) -> Generator[bool, None, bool]:
-        """Branches are not searched to the end here, so go by the races that the search saw."""
+        """Branches are not searched to the end here, so go by the races seen before."""
         worth = yield from super()._turn(thread, ready, put_off, wanted)
         return worth or (thread, self._cursors[thread].node.stack) in self.contested
 

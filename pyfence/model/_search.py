@@ -30,7 +30,7 @@ from ._graph import Event, Write
 from ._moves import Failure, Moves
 from ._ops import FENCE, LOAD, STORE
 from ._program import Program
-from ._source import Span, Stack
+from ._source import Span
 from ._tree import Regrown
 
 _TICK = 512  # steps between two looks at the clock
@@ -59,7 +59,6 @@ class Search(Moves):
         max_executions: float = float("inf"),
     ) -> None:
         super().__init__(program, memory, use_twins=prune, fences=fences, on_outcome=on_outcome)
-        self.contested: set[tuple[int, Stack]] = set()  # where a read has been seen to race
         self._max_steps, self._max_executions = max_steps, max_executions
         self._branches = self._pruned if prune else self._unpruned
 
