@@ -28,6 +28,15 @@ def _name(function: Any) -> str:
     return "thread" if name == "<lambda>" else name
 
 
+def _seen_at_end(thread: Callable[[], Any], at_end: Callable[..., Any] | None) -> Hashable:
+    """What a thread could leave for at_end to find. If that is the same for two, it is nothing,
+    since a thread may not change what another can reach."""
+    if at_end is None:
+        return None
+    own = reach(thread)
+    return frozenset(own.names), frozenset(own.found.keys() & reach(at_end).found.keys())
+
+
 class Program:
     def __init__(
         self, scenario: Callable[[], Any], max_steps: int, on_tick: Callable[[], None]
@@ -57,7 +66,7 @@ class Program:
             for i, name in enumerate(names)
         ]
         self._runs = [0] * len(names)
-        self.twins = Twins(run.threads)
+        self.twins = Twins([_seen_at_end(thread, run.at_end) for thread in run.threads])
         reaches = [reach(thread) for thread in run.threads]
         self.shared = [Shared(reaches, i) for i in range(len(names))]
         for shared in self.shared:

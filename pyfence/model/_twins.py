@@ -5,31 +5,19 @@ one of them is followed along a new path, so are the others. If they part, the s
 So every execution that was left out is one that was searched, with twins exchanged.
 """
 
-import functools
-import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
 
 from ._tree import Choice, Node, Returned, Waiting
 
 _PLAIN = (type(None), bool, int, str, bytes)
 
 
-def _same_function(one: Any, other: Any) -> bool:
-    """Whether the two are one function of the same objects, and so can keep nothing apart."""
-    if isinstance(one, functools.partial) and isinstance(other, functools.partial):
-        parts = [[f.func, *f.args, *itertools.chain(*f.keywords.items())] for f in (one, other)]
-        return list(map(id, parts[0])) == list(map(id, parts[1]))
-    return one is other
-
-
 class Twins:
-    def __init__(self, threads: Sequence[Any]) -> None:
+    def __init__(self, traces: Sequence[Hashable]) -> None:
+        """`traces` are equal for threads that at_end can tell apart only by their results."""
         self.version = 0  # changes when twins part: a search must then start again
-        self.of: list[tuple[int, ...]] = [tuple(range(len(threads)))] * len(threads)
-        self._originals = [
-            [_same_function(t, each) for t in threads].index(True) for each in threads
-        ]
+        self.of: list[tuple[int, ...]] = [tuple(range(len(traces)))] * len(traces)
+        self._traces = traces
         self._by_place = False
 
     def compare_places(self) -> None:
@@ -94,6 +82,6 @@ class Twins:
         """Equal for two paths if at_end could not tell which twin took which."""
         assert isinstance(leaf.end, Returned)
         result = leaf.end.value
-        if len({self._originals[twin] for twin in group}) == 1 and type(result) in _PLAIN:
+        if len({self._traces[twin] for twin in group}) == 1 and type(result) in _PLAIN:
             return repr(result)
         return leaf.twins[1][group[0]]

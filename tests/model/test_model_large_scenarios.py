@@ -99,6 +99,15 @@ def test_identical_threads_are_searched_in_one_order():
     assert model.check(sharing(*[locked] * 7)).executions == 1
 
 
+def test_at_end_is_not_called_for_every_order_of_threads_that_it_cannot_tell_apart():
+    def scenario():
+        buf = model.Memory(2)
+        model.at_end(lambda results: buf[1])
+        return [lambda me=me: locked(buf) and None for me in range(10)]
+
+    assert model.outcomes(scenario, timeout=60) == {(*[None] * 10, 10)}
+
+
 def test_they_need_not_be_one_function():
     threads = [locked, lambda buf: locked(buf), functools.partial(locked, unlock=pf.RELEASE)]
     assert model.check(sharing(*threads)).executions == 1
