@@ -16,6 +16,7 @@ from ._moves import Failure, Moves, RanTooLong
 from ._ops import STORE
 from ._program import Program
 from ._search import OutOfSteps, Search, Wanted, newer
+from ._source import Stack
 from ._tree import Regrown
 
 _T = TypeVar("_T")
@@ -70,6 +71,8 @@ class Sampler(Moves):
             while not self._found and next(self._step(), False):
                 self.counts.steps += 1
             self.walks += 1
+            raced = self._graph.among(self._raced)
+            self.contested.update((read.thread, read.cursor.node.stack) for read in raced)
         self.counts.steps += _SET_UP
         self._work += self._program.work + self.counts.steps - before
         if not self._found:
@@ -145,10 +148,11 @@ class Estimator(Search):
         super().__init__(program, memory, prune=prune)
         self._random = random.Random(seed)
         self._size = 1
+        self.failure: Failure | None = None  # if it has come upon one
 
-    def executions(self, search: Search, work: int) -> Estimate:
+    def executions(self, contested: set[tuple[int, Stack]], work: int) -> Estimate:
         """The mean of as many paths as fit into about so much work."""
-        self.contested |= search.contested
+        self.contested |= contested
         self._limit = self._program.work + work
         sizes: list[int] = []
         with contextlib.suppress(OutOfSteps):
@@ -163,7 +167,7 @@ class Estimator(Search):
     def _turn(
         self, thread: int, ready: list[int], put_off: int | None, wanted: Wanted | None
     ) -> Generator[bool, None, bool]:
-        """Branches are not searched to the end here, so go by the races that the search saw."""
+        """Branches are not searched to the end here, so go by the races seen before."""
         worth = yield from super()._turn(thread, ready, put_off, wanted)
         return worth or (thread, self._cursors[thread].node.stack) in self.contested
 
@@ -172,13 +176,24 @@ class Estimator(Search):
         if self._program.work + self.counts.steps > self._limit:
             raise OutOfSteps
 
+    def _next(self, branches: Iterator[bool]) -> bool:
+        more = next(branches, False)
+        self.counts.steps += 1
+        if self._found:
+            self.failure = self._found[0]
+            raise OutOfSteps
+        return more
+
     def _path(self) -> int:
         self._start()
         size = 1
         while True:
             self._check_work()
             ended = self.counts.executions
-            live = [i for i, _ in enumerate(self._branches()) if self._leads_on()]
+            branches, leads_on = self._branches(), []
+            while self._next(branches):
+                leads_on.append(self._leads_on())
+            live = [i for i, each in enumerate(leads_on) if each]
             if not live:
                 return size if self.counts.executions > ended else 0
             size *= len(live)
@@ -186,24 +201,23 @@ class Estimator(Search):
             # The same branches again, up to the one chosen; they depend on what is found in them.
             branches, chosen = self._branches(), self._random.choice(live)
             for _ in range(chosen):
-                if next(branches, False):
+                if self._next(branches):
                     self._leads_on()
-            if not next(branches, False):
+            if not self._next(branches):
                 return 0
 
     def _leads_on(self) -> bool:
         """Whether the present branch goes on for a while, or completes an execution."""
         counts, ended = self.counts, self.counts.executions
         stack = [self._branches()]
-        limit = counts.steps + 4 * _LOOKAHEAD
+        limit = counts.steps + 8 * _LOOKAHEAD
         while 0 < len(stack) <= _LOOKAHEAD and counts.executions == ended and counts.steps < limit:
-            if next(stack[-1], False):
+            if self._next(stack[-1]):
                 stack.append(self._branches())
-                counts.steps += 1
             else:
                 stack.pop()
         live = bool(stack) or counts.executions > ended
         for branches in reversed(stack):
-            counts.steps += sum(branches)  # runs it to its end, which takes its events back
-        self._found.clear()
+            while self._next(branches):  # at its end, it has taken its events back
+                pass
         return live

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, SupportsIndex
 
 from pyfence._hook import StandIn
 
+from ._aliases import MODELS
 from ._errors import Unsupported
 from ._run import NO_BUFFER, Block, current
-from ._source import span_at
+from ._source import offset_of, span_at
 from ._tears import transfer
 
 if TYPE_CHECKING:
@@ -37,6 +38,11 @@ class Buffer(StandIn):
     def __bytes__(self) -> bytes:
         return self._as_view().tobytes()
 
+    def __array__(self, *arguments: Any, **keywords: Any) -> Any:
+        if "numpy" not in MODELS:
+            refuse(NO_BUFFER)
+        return MODELS["numpy"]["asarray"](self).__array__(*arguments, **keywords)
+
     def _items(self) -> Iterator[Any]:
         raise NotImplementedError
 
@@ -47,9 +53,9 @@ class Buffer(StandIn):
     def __iter__(self) -> Iterator[Any]:
         # A bytearray would copy a real buffer's bytes, and falls back on iterating over this one.
         caller = sys._getframe(1)
-        code = caller.f_code
-        if (instruction := dis.opname[code.co_code[caller.f_lasti]]) != "GET_ITER":
-            text = span_at(code, caller.f_lasti).text()
+        code, offset = caller.f_code, offset_of(caller)
+        if (instruction := dis.opname[code.co_code[offset]]) != "GET_ITER":
+            text = span_at(code, offset).text()
             if text.startswith("bytearray(") or self._copied_by(instruction, text):
                 return iter(bytes(self))
             if not text and "bytearray" in code.co_names and self._as_view().format != "B":
@@ -244,9 +250,6 @@ class View(Buffer):
         return f"<model.Memory [{start}:{start + self.nbytes}] of format {self.format!r}>"
 
     # What cannot be followed.
-
-    def __array__(self, *_: object, **__: object) -> NoReturn:
-        refuse(NO_BUFFER)
 
     if TYPE_CHECKING:  # so that it can be passed where a buffer is expected
 

@@ -79,8 +79,8 @@ def test_the_seed_alone_decides_which_executions_are_drawn():
 
 
 def test_an_unfinished_search_says_how_much_it_covered():
-    whole = model.check(ring(5)).executions
-    text = incomplete(ring(5), max_executions=whole // 10)
+    whole = model.check(ring(4)).executions
+    text = incomplete(ring(4), max_executions=whole // 10)
     share, size = re.search(r"roughly ([\d.]+)% .* about ([\d,]+) executions", text).groups()
     assert 3 <= float(share) <= 30
     assert whole / 3 <= int(size.replace(",", "")) <= whole * 3
@@ -97,6 +97,15 @@ def locked(buf, unlock=pf.RELEASE):
 
 def test_identical_threads_are_searched_in_one_order():
     assert model.check(sharing(*[locked] * 7)).executions == 1
+
+
+def test_at_end_is_not_called_for_every_order_of_threads_that_it_cannot_tell_apart():
+    def scenario():
+        buf = model.Memory(2)
+        model.at_end(lambda results: buf[1])
+        return [lambda me=me: locked(buf) and None for me in range(10)]
+
+    assert model.outcomes(scenario, timeout=60) == {(*[None] * 10, 10)}
 
 
 def test_they_need_not_be_one_function():

@@ -57,8 +57,8 @@ def message(make, attach=lambda buffer: buffer, fenced=False):
 
 
 def temporary_file(size=16):
-    file = tempfile.TemporaryFile()
-    file.truncate(size)
+    file = tempfile.NamedTemporaryFile()
+    os.ftruncate(file.fileno(), size)
     return file
 
 
@@ -465,6 +465,12 @@ def test_everything_is_put_back_however_a_check_ends(thread):
     with contextlib.suppress(model.Violation, model.Unsupported):
         model.check(scenario)
     assert snapshot() == before and type(struct) is types.ModuleType
+
+
+def test_a_cache_does_not_take_a_replaced_class_for_the_real_one():
+    cached = functools.lru_cache(lambda kind: kind)
+    model.check(lambda: [lambda: None] * bool(cached(memoryview)))
+    assert cached(memoryview) is memoryview
 
 
 def test_a_check_can_be_profiled():
