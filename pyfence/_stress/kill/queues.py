@@ -159,8 +159,9 @@ def _pass_the_stopped(this: Round, consumers: int, kills: int, timeout: float) -
         with ExitStack() as stack:
             for index in (stopped := sorted({users.pick(), users.pick()})):
                 stack.enter_context(this.stopped(index))
-            # The first time, more bytes pass than the queue may keep.
-            users.move(50 if turn else allowance(capacity, consumers, consumers) // 3000)
+            # At times, more bytes pass than the queue may keep.
+            long = turn == 0 and (this.job.count < 30 or this.chance.random() < 0.2)
+            users.move(allowance(capacity, consumers, consumers) // 3000 if long else 50)
             users.replace(this.chance.choice([*stopped, users.pick()]))
     users.end()
 
@@ -170,7 +171,7 @@ def stopped_queue_users(this: Round) -> None:
 
 
 def many_consumers(this: Round) -> None:
-    _pass_the_stopped(this, consumers=64, kills=8, timeout=0.2)
+    _pass_the_stopped(this, consumers=64, kills=24, timeout=0.2)
 
 
 def queue_in_little_room(this: Round) -> None:

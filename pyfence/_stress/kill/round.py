@@ -15,7 +15,7 @@ from typing import Any
 from ... import AtomicArray
 from ..job import Failure, Job
 
-WORKERS = 80
+WORKERS = 96
 
 
 class Unavailable(Exception):
