@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Installs pyfence and its peers into .venv, then runs the benchmarks. See --help.
 
-To measure another build with the same Python rows, put its folder in PYTHONPATH.
+To run the Python rows on another build, set BENCH_CHECKOUT to the folder that holds its pyfence/.
 """
 
 import os
@@ -48,8 +48,7 @@ def main() -> None:
     peers = ROOT / "bench/requirements.txt"
     dev.once("benchmark peers", [peers], *dev.PIP, "--requirement", str(peers))
     install_native_peers()
-    folders = [ROOT / "bench", os.environ.get("PYTHONPATH"), ROOT]
-    path = os.pathsep.join(map(str, filter(None, folders)))
+    path = os.pathsep.join([str(ROOT / "bench"), str(ROOT)])
     environment = {**os.environ, "PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}
     os.execve(dev.PYTHON, [dev.PYTHON, "-P", "-m", "suite", *sys.argv[1:]], environment)
 

@@ -30,7 +30,7 @@ def counts(link: str) -> dict[str, float]:
         log = Path(folder, "log")
         tracer = ["strace", "-f", "-o", log, "-E", f"LD_PRELOAD={counter}"]
         command = [*tracer, sys.executable, "-P", "-m", __name__, link]
-        printed = output(*command, PYTHONMALLOC="malloc", PYTHONPATH=os.pathsep.join(sys.path))
+        printed = output(*command, PYTHONMALLOC="malloc", PYTHONPATH=str(BENCH))
         marks, calls = defaultdict(int), 0
         for process, call in (line.split(None, 1) for line in log.read_text().splitlines()):
             if call.startswith(MARK):

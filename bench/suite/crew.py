@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from multiprocessing.connection import Connection, wait
 from types import ModuleType
 from typing import Any
@@ -33,7 +34,10 @@ cleanup = ExitStack()  # in a host: what to undo once its parties have gone
 
 
 def _on_first_use(name: str) -> ModuleType:
-    spec = importlib.util.find_spec(name)
+    other = os.environ.get("BENCH_CHECKOUT")
+    spec = PathFinder.find_spec(name, [other]) if other else importlib.util.find_spec(name)
+    if spec is None:
+        sys.exit(f"There is no {name} in {other or sys.prefix}.")
     spec.loader = importlib.util.LazyLoader(spec.loader)
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
