@@ -22,7 +22,7 @@ MODULES = {f"pyfence.{module.name}": module for module in PLAN["modules"](CPYTHO
 class BuildExtensions(build_ext):
     def flags(self) -> list[str]:
         if self.compiler.compiler_type == "msvc":
-            return []
+            return ["/std:c11"]  # its default is C89 with extensions, and has no _Static_assert
         flags = ["-O2", "-fvisibility=hidden"]
         if "CFLAGS" not in os.environ:
             flags.append("-g0")  # Python's own -g slows the build and swells the wheel
