@@ -7,12 +7,28 @@
 #include <sched.h>
 #include <time.h>
 
-int64_t pyfence_os_now(void)
+#if defined(__linux__)
+#define EXACT CLOCK_MONOTONIC
+#define ROUGH CLOCK_MONOTONIC_COARSE
+#elif defined(__APPLE__) /* whose CLOCK_MONOTONIC counts whole microseconds, too few for a spin */
+#define EXACT CLOCK_UPTIME_RAW
+#define ROUGH CLOCK_UPTIME_RAW_APPROX
+#else
+#define EXACT CLOCK_MONOTONIC
+#define ROUGH CLOCK_MONOTONIC
+#endif
+
+static int64_t read_clock(clockid_t which)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(which, &now);
     return now.tv_sec * PYFENCE_SECOND + now.tv_nsec;
+}
+
+int64_t pyfence_os_now(void)
+{
+    return read_clock(EXACT);
 }
 
 void pyfence_os_yield(void)
@@ -31,16 +47,7 @@ void pyfence_os_nap(int64_t ns)
 
 int64_t pyfence_os_roughly_now(void)
 {
-    struct timespec now;
-
-#if defined(__linux__)
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-#elif defined(__APPLE__)
-    clock_gettime(CLOCK_MONOTONIC_RAW_APPROX, &now);
-#else
-    clock_gettime(CLOCK_MONOTONIC, &now);
-#endif
-    return now.tv_sec * PYFENCE_SECOND + now.tv_nsec;
+    return read_clock(ROUGH);
 }
 
 #endif

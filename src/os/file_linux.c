@@ -10,7 +10,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -38,6 +39,15 @@ int pyfence_file_discard(int file, uint64_t offset, uint64_t size)
     return fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size);
 }
 
+uint64_t pyfence_file_room(int file)
+{
+    struct statvfs system;
+
+    if (fstatvfs(file, &system) != 0 || !system.f_blocks)
+        return UINT64_MAX;
+    return (uint64_t)system.f_bavail * system.f_frsize;
+}
+
 bool pyfence_file_in_memory(int file)
 {
     enum { TMPFS = 0x01021994 };
@@ -50,11 +60,12 @@ bool pyfence_file_in_memory(int file)
  * user can do so: nobody else can reach it there. */
 int pyfence_file_create_anonymous(const char *label)
 {
+    enum { CLOSE_ON_EXEC = 1 };
     int file;
 
     if (access("/proc/self/fd", F_OK) != 0)
         return errno = ENOSYS, -1;
-    file = memfd_create(label, MFD_CLOEXEC);
+    file = (int)syscall(SYS_memfd_create, label, CLOSE_ON_EXEC); /* glibc has it from 2.27 on */
     if (file < 0 && errno == EPERM)
         errno = ENOSYS;
     return file;

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 int pyfence_file_commit(int file, uint64_t offset, uint64_t size, bool unused)
@@ -29,6 +30,16 @@ int pyfence_file_discard(int file, uint64_t offset, uint64_t size)
     fpunchhole_t hole = {0, 0, (off_t)offset, (off_t)size};
 
     return fcntl(file, F_PUNCHHOLE, &hole);
+}
+
+/* Not statvfs(), whose counts have 32 bits here. */
+uint64_t pyfence_file_room(int file)
+{
+    struct statfs system;
+
+    if (fstatfs(file, &system) != 0 || !system.f_blocks)
+        return UINT64_MAX;
+    return (uint64_t)system.f_bavail * system.f_bsize;
 }
 
 bool pyfence_file_in_memory(int file)

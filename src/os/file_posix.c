@@ -10,7 +10,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "posix.h"
@@ -136,15 +135,6 @@ int pyfence_file_resize(int file, uint64_t size)
 int pyfence_file_extend(int file, uint64_t size)
 {
     return pyfence_file_check_size(size) == 0 && pwrite(file, "", 1, (off_t)size - 1) == 1 ? 0 : -1;
-}
-
-uint64_t pyfence_file_room(int file)
-{
-    struct statvfs system;
-
-    if (fstatvfs(file, &system) != 0 || !system.f_blocks)
-        return UINT64_MAX;
-    return (uint64_t)system.f_bavail * system.f_frsize;
 }
 
 void *pyfence_file_map(int file, uint64_t offset, uint64_t size)
