@@ -3,19 +3,20 @@
 A stand-in shows that pyfence and its tests cope with one behaviour, not that they pass there.
 """
 
+import os
 import sys
 from pathlib import Path
 
 import pytest
 
-from checks.common import ROOT, SOURCES, run
+from checks.common import ROOT, SOURCES, library_sources, run
 from checks.wheels import PYTEST
 
 pytestmark = pytest.mark.timeout(600)
 
 STAND_INS = Path(__file__).with_name("stand_ins")
-LIBRARY = [path for path in SOURCES.rglob("*.c") if path.parent.name != "selftest"]
-CHANNELS = ["tests/channels", "--ignore=tests/channels/test_like_multiprocessing.py"]
+WAITS = [path for path in library_sources() if path.parent.name not in ("shm", "channel")]
+CHANNELS = ["tests/shm", "tests/channels", "--ignore=tests/channels/test_like_multiprocessing.py"]
 
 
 def preload(folder, *names):
@@ -34,18 +35,19 @@ def passes(*arguments, **env):
 
 
 def test_with_the_files_of_macos(tmp_path):
-    env = preload(tmp_path, "no_proc", "no_memfd", "filled_holes")
+    env = preload(tmp_path, "no_proc", "filled_holes", "silent_fifos")
     assert python("import os; print(os.path.exists('/proc/self'))", **env) == "False\n"
-    passes(*CHANNELS, "-k", "not is_reserved", **env)  # macOS does that by code of its own
-
-
-def test_without_proc_a_folder_too_deep_for_a_socket_is_refused(tmp_path):
-    deep = tmp_path / ("x" * 100)
-    deep.mkdir()
-    create = "import pyfence as pf; pf.Connection.create('name')"
-    python(create, PYFENCE_DIR=deep)
-    with pytest.raises(AssertionError, match="set PYFENCE_DIR to a shorter one"):
-        python(create, PYFENCE_DIR=deep, **preload(tmp_path, "no_proc"))
+    os.mkfifo(fifo := tmp_path / "fifo")
+    hang_up = f"""if True:
+        import os, select
+        poll = select.poll()
+        poll.register(os.open({str(fifo)!r}, os.O_RDONLY | os.O_NONBLOCK))
+        open({str(fifo)!r}, "w").close()
+        print(poll.poll(0))
+    """
+    assert python(hang_up, **env) == "[]\n"
+    # macOS reserves by code of its own, and lets nobody mount.
+    passes(*CHANNELS, "-k", "not (is_reserved or figures or before_the_kernel_kills)", **env)
 
 
 def test_where_holes_cannot_be_punched(tmp_path):
@@ -53,28 +55,6 @@ def test_where_holes_cannot_be_punched(tmp_path):
     with pytest.raises(AssertionError, match="not implemented"):
         python("import mmap; mmap.mmap(-1, 1).madvise(mmap.MADV_REMOVE)", **env)
     passes(*CHANNELS, "-k", "memory or large or refuse", **env)
-
-
-def test_where_a_socket_in_flight_is_shut_down(tmp_path):
-    env = preload(tmp_path, "socket_collector") | {"PYFENCE_DIR": tmp_path}
-    careless = """if True:
-        import socket
-        (ours, theirs), (sender, receiver) = socket.socketpair(), socket.socketpair()
-        socket.send_fds(sender, [b"!"], [theirs.fileno()])
-        theirs.close()
-        print(ours.recv(1, socket.MSG_DONTWAIT))
-    """
-    assert python(careless, **env) == "b''\n"
-    attach = """if True:
-        import pyfence as pf
-        with pf.Connection.create("name") as ours, pf.Connection.attach("name", 30) as theirs:
-            for end in (ours, theirs):
-                try:
-                    end.recv(0.3)
-                except TimeoutError:
-                    print("alive")
-    """
-    assert python(attach, **env) == "alive\nalive\n"
 
 
 def test_a_timeout_does_not_end_early_by_a_coarse_clock():
@@ -97,12 +77,19 @@ def test_a_timeout_does_not_end_early_by_a_coarse_clock():
 def test_with_a_coarse_clock():
     words = "time or sleep or wait or deadline"
     words = f"({words}) and not time_passes_for_a_thread"  # which measures 2 ms by monotonic()
-    passes("-pcoarse_clock", "--ignore=tests/channels", "-k", words, PYTHONPATH=STAND_INS)
+    passes(
+        "-pcoarse_clock",
+        "--ignore=tests/shm",
+        "--ignore=tests/channels",
+        "-k",
+        words,
+        PYTHONPATH=STAND_INS,
+    )
 
 
 def test_a_wait_spins_for_microseconds_whatever_a_pause_costs(tmp_path):
     flags = ["-iquote", SOURCES, "-include", STAND_INS / "timed_pause.h", "-pthread"]
-    run("gcc", *flags, STAND_INS / "timed_pause.c", *LIBRARY, "-o", tmp_path / "main")
+    run("gcc", *flags, STAND_INS / "timed_pause.c", *WAITS, "-o", tmp_path / "main")
     for pause_ns in (1, 15, 100):
         assert 2000 < int(run(tmp_path / "main", pause_ns, timeout=60)) < 15000
 
@@ -112,7 +99,7 @@ def library_for_xnu(tmp_path_factory):
     """The library's objects: the file that sleeps as for macOS, and the others as for Linux."""
     folder = tmp_path_factory.mktemp("xnu")
     as_macos = ["-U__linux__", "-D__APPLE__", f"-I{STAND_INS}/xnu"]
-    for number, source in enumerate(LIBRARY):
+    for number, source in enumerate(WAITS):
         flags = as_macos if "__ulock_wait" in source.read_text() else []
         run("gcc", "-Werror", *flags, "-c", source, "-o", folder / f"{number}.o")
     return list(folder.iterdir())
