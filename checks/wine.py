@@ -21,7 +21,7 @@ FOLDER = ROOT / "build/wine"
 PYTHON = FOLDER / "python"
 SITE = PYTHON / "Lib/site-packages"
 # setup.py writes the CMake package, and does not run here.
-TESTS = ["-m", "not slow", "--deselect=tests/test_config.py::test_cmakedir", "--numprocesses=2"]
+TESTS = ["-m", "not slow", "--deselect=tests/cli/test_config.py::test_cmakedir", "-n2"]
 
 
 def find_wine(prefix: Path) -> tuple[Path, dict[str, str]]:
