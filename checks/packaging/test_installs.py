@@ -24,7 +24,7 @@ def git_url(tmp_path):
     return f"git+{clone.as_uri()}"
 
 
-@pytest.mark.parametrize("source", ["git_url", "sdist", "wheel"])
+@pytest.mark.parametrize("source", ["git_url", "wheel"])  # the wheel was built from the sdist
 def test_stress_runs_when_installed_from(source, request, tmp_path):
     command = wheels.venv(tmp_path / "env", request.getfixturevalue(source)).with_name("pyfence")
     assert json.loads(run(command, "stress", "--seconds", 2, "--json", cwd=tmp_path))["ok"]

@@ -1,8 +1,10 @@
-"""The tests pass from an installed wheel on the oldest, the newest and a free-threaded CPython."""
+"""The tests pass from an installed wheel on the newest and on a free-threaded CPython.
+
+checks/cross_wheel.py runs them from a wheel on the oldest.
+"""
 
 import platform
 import subprocess
-import sys
 import zipfile
 
 import pytest
@@ -49,14 +51,3 @@ def test_the_abi3_wheel_on_the_newest_python(wheel, tmp_path):
     python = wheels.conda(tmp_path / "env", NEWEST, "pip") / "python"
     wheels.install(python, f"{wheel}[test]")
     run_suite(python, tmp_path)
-
-
-def test_the_abi3_wheel_on_the_oldest_python(wheel, tmp_path):
-    if sys.version_info[:2] == (3, 11):
-        # The rest has run on this interpreter from the checkout, and runs from this wheel above.
-        python = wheels.venv(tmp_path / "env", f"{wheel}[test]")
-        run_suite(python, tmp_path, "-m", "not slow and not one_backend")
-    else:
-        python = wheels.conda(tmp_path / "env", "python=3.11", "pip") / "python"
-        wheels.install(python, f"{wheel}[test]")
-        run_suite(python, tmp_path)

@@ -66,9 +66,10 @@ def test_cmake_add_subdirectory_from_the_sdist(sdist, tmp_path):
     assert_cpp_runs(tmp_path / "build", f"-DPYFENCE_CHECKOUT={checkout}")
 
 
-@pytest.mark.parametrize("shared", ["OFF", "ON"])
-def test_cmake_find_package_and_pkg_config_after_a_move(python, shared, tmp_path):
-    options = [f"-DBUILD_SHARED_LIBS={shared}", "-DCMAKE_INSTALL_LIBDIR=lib"]
+@pytest.mark.parametrize(("shared", "build_type"), [("OFF", ""), ("ON", "None")])
+def test_cmake_find_package_and_pkg_config_after_a_move(python, shared, build_type, tmp_path):
+    options = [f"-DBUILD_SHARED_LIBS={shared}", f"-DCMAKE_BUILD_TYPE={build_type}"]
+    options.append("-DCMAKE_INSTALL_LIBDIR=lib")
     cmake_build(ROOT, tmp_path / "library", f"-DCMAKE_C_FLAGS={' '.join(STRICT)}", *options)
     run(CMAKE, "--install", tmp_path / "library", "--prefix", tmp_path / "first")
     shutil.rmtree(tmp_path / "library")
