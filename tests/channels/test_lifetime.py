@@ -7,7 +7,7 @@ import threading
 import time
 
 import pytest
-from peers import METHODS, Labelled, child, die, idle, kill, send_each, victim
+from peers import METHODS, Labelled, child, die, eventually, idle, kill, send_each, victim
 from support import PATIENCE, in_thread, python
 
 import pyfence as pf
@@ -166,7 +166,7 @@ def test_a_killed_receiver_that_shared_a_queue_costs_only_what_it_had_taken():
 
 
 @pytest.mark.parametrize("make", [pf.Pipe, pf.Queue, lambda: pf.Broadcast.create(readers=1)])
-def test_running_out_of_descriptors_names_the_limit_and_leaks_none(make):
+def test_running_out_of_descriptors_names_the_limit_and_leaks_none(make, folder):
     def count():
         made = []
         with pytest.raises(OSError, match=r"descriptor|open files") as caught:
@@ -183,3 +183,5 @@ def test_running_out_of_descriptors_names_the_limit_and_leaks_none(make):
 
     with child(exhaust):
         pass
+    # Removing a file takes a descriptor too, so one may be left for a later create to reclaim.
+    eventually(lambda: pf.Segment.create("name", size=1).close() or not any(folder.iterdir()))
