@@ -47,8 +47,8 @@ int pyfence_channel_import(pyfence_channel **channel, pyfence_segment *segment, 
     int status = open_any(&opened, segment, false);
 
     if (status == PYFENCE_OK) {
-        pyfence_file_adopt(opened->doorbell[0] = waits_on);
-        pyfence_file_adopt(opened->doorbell[1] = rings);
+        opened->doorbell[0] = pyfence_file_adopt(waits_on);
+        opened->doorbell[1] = rings == waits_on ? opened->doorbell[0] : pyfence_file_adopt(rings);
         if ((status = pyfence_channel_adopt(opened, role, uses)) == PYFENCE_OK)
             *channel = opened;
         else

@@ -1,7 +1,7 @@
 /* Files as shared memory, with locks that end when their holder does.
  *
  * Those that return an int give a descriptor or 0, or else -1 with errno set. No descriptor
- * survives exec.
+ * survives exec, or has the number of a standard stream.
  */
 #ifndef PYFENCE_OS_FILE_H
 #define PYFENCE_OS_FILE_H
@@ -27,8 +27,10 @@ int pyfence_file_create(const char *path);
 /* Another description of a file, whose locks are its own. `path` may be NULL, or out of date. */
 int pyfence_file_reopen(int file, const char *path);
 
-/* Takes over a descriptor that came from another process. Both allow -1, and keep errno. */
-void pyfence_file_adopt(int file);
+/* Takes over a descriptor that came from another process, and gives its new number. Allows -1. */
+int pyfence_file_adopt(int file);
+
+/* Allows -1, and keeps errno. */
 void pyfence_file_close(int file);
 
 int pyfence_file_stat(int file, pyfence_file_status *status);

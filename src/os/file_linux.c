@@ -65,7 +65,8 @@ int pyfence_file_create_anonymous(const char *label)
 
     if (access("/proc/self/fd", F_OK) != 0)
         return errno = ENOSYS, -1;
-    file = (int)syscall(SYS_memfd_create, label, CLOSE_ON_EXEC); /* glibc has it from 2.27 on */
+    file = pyfence_above_stdio(
+        (int)syscall(SYS_memfd_create, label, CLOSE_ON_EXEC)); /* glibc has it from 2.27 on */
     if (file < 0 && errno == EPERM)
         errno = ENOSYS;
     return file;
@@ -83,7 +84,7 @@ static bool links_to(int folder, const char *path, const char *target)
  */
 static int borrow(int folder, const char *number, const char *target)
 {
-    int file = openat(folder, number, PYFENCE_OPEN_FLAGS);
+    int file = pyfence_above_stdio(openat(folder, number, PYFENCE_OPEN_FLAGS));
     pyfence_file_status status;
     char path[32];
 

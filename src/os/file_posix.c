@@ -21,17 +21,17 @@
 
 int pyfence_file_open(const char *path)
 {
-    return open(path, PYFENCE_OPEN_FLAGS | O_NOFOLLOW);
+    return pyfence_above_stdio(open(path, PYFENCE_OPEN_FLAGS | O_NOFOLLOW));
 }
 
 int pyfence_file_follow(const char *path)
 {
-    return open(path, PYFENCE_OPEN_FLAGS);
+    return pyfence_above_stdio(open(path, PYFENCE_OPEN_FLAGS));
 }
 
 int pyfence_file_create(const char *path)
 {
-    int file = open(path, PYFENCE_OPEN_FLAGS | O_CREAT | O_EXCL, 0600);
+    int file = pyfence_above_stdio(open(path, PYFENCE_OPEN_FLAGS | O_CREAT | O_EXCL, 0600));
 
     if (file >= 0)
         fchmod(file, 0600); /* whatever the umask */
@@ -55,10 +55,11 @@ int pyfence_file_reopen(int file, const char *path)
     return errno = ENOENT, -1;
 }
 
-void pyfence_file_adopt(int file)
+int pyfence_file_adopt(int file)
 {
     if (file >= 0)
         fcntl(file, F_SETFD, FD_CLOEXEC);
+    return pyfence_above_stdio(file);
 }
 
 void pyfence_file_close(int file)

@@ -30,7 +30,7 @@ int pyfence_file_open(const char *path) REFUSES
 int pyfence_file_follow(const char *path) REFUSES
 int pyfence_file_create(const char *path) REFUSES
 int pyfence_file_reopen(int file, const char *path) REFUSES
-void pyfence_file_adopt(int file) {}
+int pyfence_file_adopt(int file) REFUSES
 void pyfence_file_close(int file) {}
 int pyfence_file_stat(int file, pyfence_file_status *status) REFUSES
 int pyfence_file_read(int file, uint64_t offset, void *data, uint64_t size) REFUSES

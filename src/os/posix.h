@@ -9,6 +9,19 @@
 
 #define PYFENCE_OPEN_FLAGS (O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
 
+/* A process that has closed its standard streams would get their numbers, and then print into the
+ * shared memory. */
+static inline int pyfence_above_stdio(int file)
+{
+    int moved;
+
+    if (file < 0 || file > 2)
+        return file;
+    moved = fcntl(file, F_DUPFD_CLOEXEC, 3);
+    pyfence_file_close(file);
+    return moved;
+}
+
 static inline int pyfence_status_from(const struct stat *found, pyfence_file_status *status)
 {
     status->device = (uint64_t)found->st_dev;

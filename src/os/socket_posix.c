@@ -17,7 +17,7 @@ enum { MOST_TAKEN = 64 };
 #ifdef __APPLE__
 #define NO_SIGNAL 0
 
-int pyfence_socket_pair(int sockets[2])
+static int make_pair(int sockets[2])
 {
     const int on = 1;
 
@@ -32,11 +32,24 @@ int pyfence_socket_pair(int sockets[2])
 #else
 #define NO_SIGNAL MSG_NOSIGNAL
 
-int pyfence_socket_pair(int sockets[2])
+static int make_pair(int sockets[2])
 {
     return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets);
 }
 #endif
+
+int pyfence_socket_pair(int sockets[2])
+{
+    if (make_pair(sockets) != 0)
+        return -1;
+    sockets[0] = pyfence_above_stdio(sockets[0]);
+    sockets[1] = pyfence_above_stdio(sockets[1]);
+    if (sockets[0] >= 0 && sockets[1] >= 0)
+        return 0;
+    pyfence_file_close(sockets[0]);
+    pyfence_file_close(sockets[1]);
+    return -1;
+}
 
 /* The ringer is a reader too, so its open cannot fail for want of one, nor its write raise SIGPIPE.
  */
@@ -44,7 +57,8 @@ int pyfence_socket_open_fifo(const char *path, bool to_ring)
 {
     if (mkfifo(path, 0600) != 0 && errno != EEXIST)
         return -1;
-    return open(path, (to_ring ? O_RDWR : O_RDONLY) | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW);
+    return pyfence_above_stdio(
+        open(path, (to_ring ? O_RDWR : O_RDONLY) | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW));
 }
 
 void pyfence_socket_ring(int socket)

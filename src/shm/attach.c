@@ -91,9 +91,8 @@ int pyfence_segment_import(pyfence_segment **segment, int file, int keeper, cons
 {
     int status;
 
-    pyfence_file_adopt(file);
-    pyfence_file_adopt(keeper);
-    status = open_file(segment, file, path, false);
+    keeper = pyfence_file_adopt(keeper);
+    status = open_file(segment, pyfence_file_adopt(file), path, false);
     if (status != PYFENCE_OK)
         pyfence_file_close(keeper);
     else if (keeper >= 0)
