@@ -162,6 +162,7 @@ def in_a_log_filter():
     return lambda: log.error("poll") or len(seen)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", COUNTERS)
 def test_a_count_that_steers_a_loop_is_found_wherever_it_is_kept(make):
     def wait(buf, correct):
@@ -392,6 +393,7 @@ def polls_under_a_lock_of_its_own(buf, correct):
             return fenced(correct)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wait", WAITS)
 def test_a_correct_wait_passes(wait):
     assert model.check(message(wait, True)).executions > 0

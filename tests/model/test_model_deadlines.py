@@ -35,6 +35,7 @@ CLOCKS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clock", CLOCKS)
 def test_a_deadline_passes_on_any_clock(clock):
     read = CLOCKS[clock]
@@ -186,6 +187,7 @@ def retries_a_timed_wait(buf, correct):
     return not correct
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wait", GO_ON)
 def test_what_follows_a_deadline_is_checked(wait):
     assert "no data" in str(violation(message(wait, False), fixes=False).__cause__)
