@@ -83,4 +83,5 @@ def test_ultradict_streams_an_update_without_a_fence():
 
 def test_ultradict_announces_a_full_dump_without_a_fence():
     model.check(updates(buffer_size=32), "x86")
-    assert [fence for *_, fence in fixes(updates(buffer_size=32))] == ["pf.wmb()", "pf.rmb()"]
+    with pytest.raises(model.Violation, match="STALE"):
+        model.check(updates(buffer_size=32), fixes=False)

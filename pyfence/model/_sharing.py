@@ -134,7 +134,7 @@ def _item(position: int) -> _Step:
 
 def _items(value: Any) -> list[Any]:
     if isinstance(value, dict):
-        return [*value.values(), *value]
+        return [*dict.values(value), *dict.keys(value)]
     return list(value) if isinstance(value, set | frozenset) else gc.get_referents(value)
 
 
@@ -199,11 +199,17 @@ def _function_links(function: Any, name: str, reach: Reach) -> Iterator[tuple[st
         yield name, operator.attrgetter("__dict__")
 
 
+def _stored_item(key: Any, container: Any) -> Any:
+    return dict.get(container, key, ABSENT) if isinstance(container, dict) else container[key]
+
+
 def _item_links(value: Any, name: str) -> Iterator[tuple[str, _Step]]:
     if isinstance(value, _SEQUENCES):
         pairs: Any = enumerate(value)
-    elif isinstance(value, dict) and all(type(key) in (int, str, bytes) for key in value):
-        pairs = value.items()
+    elif isinstance(value, dict) and all(
+        type(key) in (int, str, bytes) for key in dict.keys(value)
+    ):
+        pairs = dict.items(value)
     else:  # a key may be another object in each run
         for i, item in enumerate(_items(value)):
             if not issubclass(type(item), _LEAVES):
@@ -211,7 +217,7 @@ def _item_links(value: Any, name: str) -> Iterator[tuple[str, _Step]]:
         return
     for key, item in pairs:
         if not issubclass(type(item), _LEAVES):
-            yield f"{name}[{key!r}]", operator.itemgetter(key)
+            yield f"{name}[{key!r}]", functools.partial(_stored_item, key)
 
 
 def _members(value: Any, name: str, reach: Reach) -> Iterator[tuple[str, _Step]]:
@@ -285,8 +291,8 @@ def watcher_of(value: Any, users: Sequence[Reach]) -> Callable[[Any], Any] | Non
         return attributes if value.is_users else data
     if isinstance(value, types.CellType):
         return lambda cell: dict(zip(["cell_contents"], gc.get_referents(cell), strict=False))
-    if isinstance(value, dict):
-        return (lambda each: {**each, **attributes(each)}) if has_state else dict
+    if isinstance(value, dict):  # a subclass's own methods may access modelled memory
+        return (lambda each: dict(dict.items(each)) | attributes(each)) if has_state else dict
     if isinstance(value, list | set | collections.deque):
         return (lambda each: [*each, *attributes(each).values()]) if has_state else list
     if isinstance(value, io.BytesIO | io.StringIO):
