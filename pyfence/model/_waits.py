@@ -200,7 +200,10 @@ class Waits:
     def _decide(self, thread: int, script: Log, question: Question) -> End | None:
         """What stands for all further turns of the loop; None if they are to be followed."""
         turn, site = question.turn, question.turn.step[0]
-        still = self._probe(thread, script, Plan(turn, TURNS * turn.size))
+        plan = Plan(turn, TURNS * turn.size)
+        if not (question.is_proved or Detour(plan).is_invisible()):
+            return None  # it saw a place change, so the next turn cannot read the same again
+        still = self._probe(thread, script, plan)
         if still is None or not (question.is_proved or self._is_long(still)):
             return None
         detour = still.detour
