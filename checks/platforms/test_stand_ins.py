@@ -96,11 +96,11 @@ def test_a_wait_spins_for_microseconds_whatever_a_pause_costs(tmp_path):
 
 @pytest.fixture(scope="module")
 def library_for_xnu(tmp_path_factory):
-    """The library's objects: the file that sleeps as for macOS, and the others as for Linux."""
+    """The library's objects: the files that sleep as for macOS, and the others as for Linux."""
     folder = tmp_path_factory.mktemp("xnu")
     as_macos = ["-U__linux__", "-D__APPLE__", f"-I{STAND_INS}/xnu"]
     for number, source in enumerate(WAITS):
-        flags = as_macos if "__ulock_wait" in source.read_text() else []
+        flags = as_macos if source.name.startswith("futex_") else []
         run("gcc", "-Werror", *flags, "-c", source, "-o", folder / f"{number}.o")
     return list(folder.iterdir())
 
