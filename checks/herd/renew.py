@@ -28,9 +28,9 @@ def unpack():
     for folder in ("lists/partial", "cache/archives/partial", "none"):
         (TOOLS / folder).mkdir(parents=True, exist_ok=True)
     key = "/usr/share/keyrings/debian-archive-keyring.gpg"
-    (TOOLS / "sid.list").write_text(
-        f"deb [signed-by={key}] http://deb.debian.org/debian sid main\n"
-    )
+    ask = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+    mirror = subprocess.check_output(ask, text=True).split()[0]
+    (TOOLS / "sid.list").write_text(f"deb [signed-by={key}] {mirror} sid main\n")
     private = {"Etc::SourceList": "sid.list", "Etc::SourceParts": "none"}
     private |= {"State::Lists": "lists", "Cache": "cache"}
     apt = ["apt-get", "-qq", *(f"-oDir::{name}={TOOLS / path}" for name, path in private.items())]
