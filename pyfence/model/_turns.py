@@ -52,6 +52,7 @@ class Turn:
         self.size = 0  # the accesses since then
         self.detours = 0  # how often it has been taken round unseen from `step`
         self.sampled = False  # whether it has come from a detour that ended inside the loop
+        self._values: dict[Place, bytes] = {}
         for node, value in reversed(log[-_LOOK_BACK:] if with_writes else log):
             if not isinstance(node.end, Choice):
                 if not self._add(node, value, with_writes):
@@ -71,9 +72,10 @@ class Turn:
             self.writes[step] = access
             self.own.setdefault(step[2], new)
         if access.kind != STORE:
-            later = self.reads.setdefault(step, (access, value))
-            if later[1] != value and step[2] not in self.own:
+            # Once a place has been seen to change, its old value cannot be read again.
+            if self._values.setdefault(step[2], value) != value and step[2] not in self.own:
                 return False
+            self.reads.setdefault(step, (access, value))
         self.counts[step] += 1
         self.latest = self.latest or step
         if self.start is None:
@@ -173,7 +175,5 @@ class Detour:
         return tuple(access for s, access in self.plan.turn.writes.items() if s in self.steps)
 
     def is_invisible(self) -> bool:
-        """Whether a real execution can have it, and then go on as if it had not been made."""
-        values: dict[Place, bytes] = {}
-        steady = all(values.setdefault(place_of(a), value) == value for a, value in self.reads())
-        return steady and self.own == self.plan.turn.own
+        """Whether it leaves memory as it found it."""
+        return self.own == self.plan.turn.own

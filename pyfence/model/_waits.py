@@ -200,10 +200,7 @@ class Waits:
     def _decide(self, thread: int, script: Log, question: Question) -> End | None:
         """What stands for all further turns of the loop; None if they are to be followed."""
         turn, site = question.turn, question.turn.step[0]
-        plan = Plan(turn, TURNS * turn.size)
-        if not (question.is_proved or Detour(plan).is_invisible()):
-            return None  # it saw a place change, so the next turn cannot read the same again
-        still = self._probe(thread, script, plan)
+        still = self._probe(thread, script, Plan(turn, TURNS * turn.size))
         if still is None or not (question.is_proved or self._is_long(still)):
             return None
         detour = still.detour
