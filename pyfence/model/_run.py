@@ -455,7 +455,9 @@ class Run:
         if len(self.log) < len(self.script):
             return
         reads = self._accesses - since.accesses
-        if self._trial is not None or since.readings == self.readings:
+        if self._trial is not None:
+            self._halt(Waiting(()))  # without reads, unlike a call that blocks
+        if since.readings == self.readings:
             self.wait(reads)
         first = [node for node, _ in self.log if node.end is None][-reads]
         turn = Turn(self.log, step_of(site_of(first.stack), first.access), with_writes=False)

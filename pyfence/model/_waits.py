@@ -103,7 +103,7 @@ class _Outcome(NamedTuple):
 
     @property
     def is_proved(self) -> bool:
-        return isinstance(self.reached.end, Waiting) and not self.timed_out
+        return isinstance(self.reached.end, Waiting) and not self.reached.end.reads
 
     @property
     def stays(self) -> bool:
