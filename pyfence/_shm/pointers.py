@@ -2,12 +2,13 @@
 
 import ctypes
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from weakref import ref
 
 from .._core.backend import REFCOUNTED, ffi
 
-_kept: dict[ref[Any], object] = {}
+_kept: dict[object, tuple[ref[Any], object]] = {}
 if REFCOUNTED:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(_kept))  # not even shutdown may collect it
 
@@ -25,7 +26,8 @@ class OwnedPointer:
     def __init__(self, pointer: Any, free: Callable[[Any], None]) -> None:
         self._finaliser = ffi.gc(pointer, free)
         self.pointer = ffi.cast(ffi.typeof(pointer), pointer)
-        _kept[ref(self.pointer, _kept.pop)] = self._finaliser
+        key = object()  # pointers compare by address, and a freed one's is soon used again
+        _kept[key] = ref(self.pointer, partial(_kept.pop, key)), self._finaliser
 
     def detach(self) -> Any:
         """The pointer, which the caller must now free."""

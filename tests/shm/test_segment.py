@@ -1,6 +1,7 @@
 import contextlib
 import copy
 import errno
+import gc
 import json
 import mmap
 import os
@@ -227,6 +228,19 @@ def test_a_view_holds_the_name_of_a_segment_that_was_never_closed():
     view = pf.Segment.create("name", size=1).buf
     view[0] = 1
     assert pf.Segment.attach("name").buf[0] == 1
+
+
+def test_garbage_is_freed_though_a_traceback_has_a_handle_that_was_closed(folder):
+    errors = []
+    with pf.Queue.create("queue"):
+        for number in range(16):
+            try:
+                pf.Segment.attach("queue")
+            except pf.LayoutError as error:
+                errors.append(error)
+            pf.Segment.create(str(number), 1)
+    gc.collect()
+    assert len(errors) == 16 and list(folder.iterdir()) == []
 
 
 def test_a_pickle_is_a_reference(name):
