@@ -9,8 +9,9 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from heapq import heappop, heappush
 from types import FrameType, FunctionType, ModuleType
 from weakref import ref
 
@@ -20,6 +21,7 @@ from .end import End
 # Through these everything can be reached. Pickling does not go into them either.
 _GLOBAL = (type, ModuleType, FrameType)
 _PLAIN = frozenset({int, float, str, bytes, bool, type(None)})
+_MOST_LOOKED_AT = 10_000  # or start() would take seconds for a Process with much data
 
 _ends: dict[int, ref[End]] = {}
 
@@ -40,27 +42,32 @@ def starting_process() -> object:
     return frame.f_locals.get("process_obj")
 
 
-def _parts(thing: object) -> Iterable[object]:
+def _parts(thing: object) -> Sequence[object]:
     if type(thing) is FunctionType:  # but not its globals
         return thing.__closure__, thing.__defaults__, thing.__kwdefaults__, thing.__dict__
     return () if issubclass(type(thing), _GLOBAL) else gc.get_referents(thing)
 
 
-def _items(thing: object) -> Iterable[object]:
+def _items(thing: object) -> Sequence[object]:
     return gc.get_referents(thing) if type(thing) in (list, tuple, dict) else ()
 
 
 def _out_of_reach(
-    start: object, parts: Callable[[object], Iterable[object]], ends: list[End]
+    start: object, parts: Callable[[object], Sequence[object]], ends: list[End]
 ) -> set[int]:
     """The ids of those ends that `start` does not lead to."""
-    seen, pending, wanted = {id(start): start}, [start], set(map(id, ends))
-    while pending and wanted:
-        for part in parts(pending.pop()):
-            if type(part) not in _PLAIN and id(part) not in seen:
-                seen[id(part)] = part
-                wanted.discard(id(part))
-                pending.append(part)
+    seen: dict[int, object] = {}
+    wanted, left = set(map(id, ends)), _MOST_LOOKED_AT
+    pending: list[tuple[int, int, Sequence[object]]] = [(1, 0, [start])]
+    while pending and wanted and left:
+        things = heappop(pending)[2][:left]  # the fewest first, so that a data set comes last
+        left -= len(things)
+        for thing in things:
+            if type(thing) not in _PLAIN and id(thing) not in seen:
+                seen[id(thing)] = thing
+                wanted.discard(id(thing))
+                if inside := parts(thing):
+                    heappush(pending, (len(inside), len(seen), inside))
     return wanted
 
 
@@ -72,9 +79,9 @@ def not_plainly_given(process: object, ends: list[End]) -> set[int]:
 def _plan() -> None:
     ends = [end for weak in _ends.copy().values() if (end := weak()) is not None and not end.closed]
     if ends and (process := starting_process()) is not None:
-        withheld = _out_of_reach(process, _parts, ends)
         # An end inside another object may only happen to be there, as with a bound method's self.
         wrapped = not_plainly_given(process, ends)
+        withheld = _out_of_reach(process, _parts, [end for end in ends if id(end) in wrapped])
         for end in ends:
             plan = lib._PYFENCE_PLAN_OFFER if id(end) in wrapped else lib._PYFENCE_PLAN_GIVE
             if id(end) in withheld:

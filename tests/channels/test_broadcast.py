@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import gc
 import multiprocessing
 import operator
 import select
@@ -210,6 +211,24 @@ def test_a_used_end_is_given_to_a_forked_child_however_it_is_wrapped(writer, wra
             writer.close()
             tasks.put("child")
         assert list(reader) == ["parent", "child"]
+
+
+@pytest.mark.parametrize("given", [True, False])
+def test_starting_a_process_does_not_go_through_all_its_data(writer, given, monkeypatch):
+    def run(before, unwrap, after):
+        if tasks.get(timeout=PATIENCE):
+            unwrap().send("child")
+
+    data, looked_into = [[number] for number in range(100_000)], []
+    referents = gc.get_referents
+    monkeypatch.setattr(gc, "get_referents", lambda it: looked_into.append(0) or referents(it))
+    writer.send("parent")
+    with pf.Queue() as tasks, attach() as reader:
+        with child(run, data, Slotted(writer if given else None).get, list(data)):
+            writer.close()
+            tasks.put(given)
+        assert list(reader) == ["parent", "child"][: 1 + given]
+    assert 0 < len(looked_into) < len(data) / 4
 
 
 def test_a_reader_can_be_waited_for_by_its_descriptor(writer):
