@@ -225,9 +225,14 @@ class End(Handle):
                 if not self._is_late(error, SENDS):
                     raise
             wait = _new_wait(0)
-            with Spans(pieces) as spans, self._watching(SENDS, spans.nbytes, wait) as watch:
-                while (status := self._steps(SENDS, wait, self._send_step(spans))) == TIMEOUT:
-                    await turns.readable(watch())
+            try:
+                with Spans(pieces) as spans, self._watching(SENDS, spans.nbytes, wait) as watch:
+                    while (status := self._steps(SENDS, wait, self._send_step(spans))) == TIMEOUT:
+                        await turns.readable(watch())
+            finally:  # a handle has one watch for room, so other threads' tasks must renew it
+                for (_, use), others in list(self._turns.items()):
+                    if use == SENDS and others is not turns:
+                        others.wake_from_any_thread()
             self._check(status, SENDS)
 
     def _offer(self, items: tuple[Any, ...], first: int, pickled: bool) -> int:

@@ -172,6 +172,22 @@ def test_another_threads_reservation_does_not_hold_asend_up(stream, run):
         assert stream[1].recv(0) == "first"
 
 
+def test_a_sender_is_woken_though_one_in_another_thread_has_given_up(channel, run, monkeypatch):
+    monkeypatch.setattr("pyfence._channels.event_loop._RECHECK_S", 2 * PATIENCE)
+    asend, _ = calls(channel)
+    filled = channel.fill()
+
+    async def give_up():
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(asend(3000), 0.2)
+
+    patient = in_thread(run, asend(4000))
+    run(give_up())
+    time.sleep(0.05)
+    assert [channel.recv(timeout=PATIENCE / 4) for _ in [*filled, 4000]] == [*filled, 4000]
+    patient.result(PATIENCE)
+
+
 def test_requests_and_answers_cross_processes(run):
     async def ask():
         for number in range(300):
