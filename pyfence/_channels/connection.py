@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Self
 
-from .._core.backend import ffi, lib
+from .._core.backend import lib
 from .._shm.errors import check
 from . import opening
 from .opening import DEFAULT_CAPACITY, Channel, ring_capacity
@@ -65,10 +65,10 @@ def Pipe(
     If not `duplex`, the first only receives and the second only sends. A sender waits when about
     `capacity` bytes are unread. A message may be larger.
     """
-    ends = ffi.new("pyfence_channel *[2]")
-    check(lib.pyfence_pipe_create(ends, ends + 1, bool(duplex), ring_capacity(capacity)), "Pipe")
-    first, second = map(Channel, ends)
-    return Connection._on(first), Connection._on(second)
+    ring = ring_capacity(capacity)
+    status, ends = Channel.made_by(lib.pyfence_pipe_create, bool(duplex), ring, count=2)
+    check(status, "Pipe")
+    return Connection._on(ends[0]), Connection._on(ends[1])
 
 
 Pipe.__module__ = "pyfence"

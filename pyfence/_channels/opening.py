@@ -30,8 +30,8 @@ class Channel(OwnedPointer):
     __slots__ = ()
     readonly = False
 
-    def __init__(self, pointer: Any) -> None:
-        super().__init__(pointer, lib._pyfence_channel_drop)
+    _TYPE = "pyfence_channel"
+    _FREE = staticmethod(lib._pyfence_channel_drop)
 
     def release(self) -> None:
         """Once, and with no call in flight."""
@@ -53,21 +53,21 @@ def ring_capacity(capacity: Integer) -> int:
 
 def create(name: str | None, kind: str, **fields: int) -> Channel:
     """`fields` are those of pyfence_channel_settings."""
-    made, encoded = ffi.new("pyfence_channel **"), names.encode_new(name)
+    encoded = names.encode_new(name)
     settings = ffi.new("pyfence_channel_settings *", {"kind": KINDS.index(kind), **fields})
-    check(lib._pyfence_channel_create(made, encoded, settings), kind, name)
-    return Channel(made[0])
+    status, made = Channel.made_by(lib._pyfence_channel_create, encoded, settings)
+    check(status, kind, name)
+    return made[0]
 
 
 def _open(function: Any, file: File, *arguments: int) -> Channel | int:
     """Uses the file up. Returns the status if that is one that attach() goes on from."""
-    opened = ffi.new("pyfence_channel **")
-    status: int = function(opened, file.detach(), *arguments)
+    status, opened = Channel.made_by(lambda out: function(out, file.detach(), *arguments))
     if status == lib.PYFENCE_WRONG_VERSION:
         file.close()
     elif status not in (lib.PYFENCE_NOT_FOUND, lib._PYFENCE_AGAIN):
         check(status, file.kind, file.name)
-    return status or Channel(opened[0])
+    return status or opened[0]
 
 
 def _require(opened: Channel | int, file: File) -> Channel:

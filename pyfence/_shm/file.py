@@ -62,9 +62,12 @@ class File(OwnedPointer):
 
     __slots__ = ("__weakref__", "description", "kind", "name")
 
-    def __init__(self, pointer: Any) -> None:
-        super().__init__(pointer, lib.pyfence_segment_close)
-        self.description = describe(pointer)
+    _TYPE = "pyfence_segment"
+    _FREE = staticmethod(lib.pyfence_segment_close)
+
+    def __init__(self, finaliser: Any) -> None:
+        super().__init__(finaliser)
+        self.description = describe(ffi.cast("pyfence_segment *", finaliser))  # it owns nothing
         self.name, self.kind = self.description.name, self.description.kind
 
     def close(self) -> None:
@@ -82,9 +85,9 @@ class File(OwnedPointer):
 def open_with(
     function: Callable[..., int], *arguments: Any, kind: str = "segment", name: str | None = None
 ) -> File:
-    opened = ffi.new("pyfence_segment **")
-    check(function(opened, *arguments), kind, name)
-    return File(opened[0])
+    status, opened = File.made_by(function, *arguments)
+    check(status, kind, name)
+    return opened[0]
 
 
 def imported(file: Descriptor, keeper: Descriptor | None, path: bytes | None) -> File:
@@ -103,12 +106,13 @@ def inspect(path: str) -> tuple[File | None, bool]:
 
 def candidates(name: str, kind: str, deadline: Deadline) -> Iterator[File]:
     """Whatever has the name, again and again. Raises FileNotFoundError when the time is over."""
-    encoded, opened = names.encode(name), ffi.new("pyfence_segment **")
+    encoded = names.encode(name)
     for _ in deadline.attempts():
-        if (status := lib._pyfence_segment_find(opened, encoded)) == lib.PYFENCE_NOT_FOUND:
+        status, opened = File.made_by(lib._pyfence_segment_find, encoded)
+        if status == lib.PYFENCE_NOT_FOUND:
             continue
         check(status, kind, name)
-        file = File(opened[0])
+        file = opened[0]
         if file.kind != kind:
             file.close()
             raise LayoutError(f"{name!r} is a {file.kind}, not a {kind}; use {file.kind}.attach()")

@@ -3,7 +3,8 @@
 import ctypes
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from itertools import repeat
+from typing import Any, ClassVar, Self
 from weakref import ref
 
 from .._core.backend import REFCOUNTED, ffi
@@ -14,7 +15,7 @@ if REFCOUNTED:
 
 
 class OwnedPointer:
-    """Calls `free`, a C function, once neither this object nor its `pointer` is in use.
+    """Calls `_FREE`, a C function, once neither this object nor its `pointer` is in use.
 
     The collector finalises a whole cycle in no order, while its `__del__` methods can still use the
     handle. It clears references only after that. So the finaliser is kept out of its sight, until
@@ -23,9 +24,27 @@ class OwnedPointer:
 
     __slots__ = ("_finaliser", "pointer")
 
-    def __init__(self, pointer: Any, free: Callable[[Any], None]) -> None:
-        self._finaliser = ffi.gc(pointer, free)
-        self.pointer = ffi.cast(ffi.typeof(pointer), pointer)
+    _TYPE: ClassVar[str]
+    _FREE: ClassVar[Any]
+
+    @classmethod
+    def made_by(
+        cls, function: Callable[..., int], *arguments: Any, count: int = 1
+    ) -> tuple[int, list[Self]]:
+        """The status of a C call, and the handles that it has set its first arguments to."""
+        places = ffi.new(f"{cls._TYPE} *[]", count)
+        # Lazy and all in C, so that Ctrl-C cannot come between a handle and its finaliser.
+        finalisers = map(ffi.gc, filter(None, places), repeat(cls._FREE))
+        try:
+            status = function(*[places + i for i in range(count)], *arguments)
+        except BaseException:
+            list(finalisers)  # which frees them
+            raise
+        return status, [cls(finaliser) for finaliser in list(finalisers)]
+
+    def __init__(self, finaliser: Any) -> None:
+        self._finaliser = finaliser
+        self.pointer = ffi.cast(ffi.typeof(finaliser), finaliser)
         key = object()  # pointers compare by address, and a freed one's is soon used again
         _kept[key] = ref(self.pointer, partial(_kept.pop, key)), self._finaliser
 

@@ -7,6 +7,7 @@ import mmap
 import os
 import pickle
 import stat
+import sys
 import time
 
 import numpy as np
@@ -241,6 +242,22 @@ def test_garbage_is_freed_though_a_traceback_has_a_handle_that_was_closed(folder
             pf.Segment.create(str(number), 1)
     gc.collect()
     assert len(errors) == 16 and list(folder.iterdir()) == []
+
+
+def test_ctrl_c_while_the_system_makes_the_memory_leaves_the_name_free(kind, folder):
+    def create_interrupted():
+        def interrupt(frame, event, function):
+            if event == "c_return" and folder.exists() and any(folder.iterdir()):
+                raise KeyboardInterrupt
+
+        sys.setprofile(interrupt)
+        with pytest.raises(KeyboardInterrupt) as kept:
+            kind[0]("name")
+        assert kept.tb and list(folder.iterdir()) == []
+        kind[0]("name").close()
+
+    with child(create_interrupted):
+        pass
 
 
 def test_a_pickle_is_a_reference(name):
