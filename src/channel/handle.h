@@ -79,10 +79,10 @@ struct pyfence_channel {
     uint64_t *level; /* set once the descriptor must be kept in step with the messages */
 
     int doorbell[2];
-    uint64_t own_level, forks;
+    PYFENCE_ALIGNED uint64_t own_level, forks;
     struct pyfence_notifier *notifiers[2];
 
-    uint64_t gap1[16];
+    PYFENCE_ALIGNED uint64_t gap1[16];
     int64_t check_at;
     uint64_t departures, end_announced;
     uint64_t gap2[16];

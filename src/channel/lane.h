@@ -55,7 +55,7 @@ typedef struct {
 
 /* A lock's holder that has been waited for in vain, and how far the lane had come then. */
 typedef struct {
-    uint64_t holder, position;
+    PYFENCE_ALIGNED uint64_t holder, position;
 } pyfence_stall;
 
 /* The handle of a pipe's end, or of a broadcast's writer or reader. */

@@ -30,7 +30,7 @@ typedef struct pyfence_mapping {
 
 typedef struct {
     pyfence_mutex mutex; /* also guards this member's bits and grant */
-    uint64_t tables[PYFENCE_TABLES];
+    PYFENCE_ALIGNED uint64_t tables[PYFENCE_TABLES];
     pyfence_mapping **by_number;
     uint64_t length;
     pyfence_mapping *oldest, *newest;
@@ -39,8 +39,8 @@ typedef struct {
 
 typedef struct pyfence_region {
     unsigned char *base;
-    pyfence_ownership *ownership; /* NULL in a plain segment */
-    uint64_t member;              /* this process's id there, or 0 */
+    pyfence_ownership *ownership;    /* NULL in a plain segment */
+    PYFENCE_ALIGNED uint64_t member; /* this process's id there, or 0 */
     pyfence_member *slot;
 
     int file;        /* takes no locks, so it sees all of them, and can be mapped and passed on */
@@ -70,8 +70,8 @@ typedef struct {
 
 struct pyfence_segment {
     pyfence_region *region;
-    uint64_t
-        ready; /* the layer above sets it; a fork, or anything else that needs a look, clears it */
+    /* The layer above sets it. A fork, or anything else that needs a look, clears it. */
+    PYFENCE_ALIGNED uint64_t ready;
     pyfence_segment *next;
     bool holds_name;
     int keeper; /* see pyfence_segment_export() */
