@@ -4,7 +4,7 @@ A scenario is a function in scenarios/ that is marked with `@scenario(...)`, whi
 orderings that it fails without. It takes a `C`, whose attributes are the library's functions
 without their prefix, and returns its threads as any scenario does:
 
-    @scenario("put_signal.c:publish:release")
+    @scenario("handoff/put_signal.c:publish:release")
     def one_writer(c):
         signal = c.handle()
         c.ok.signal_create(signal, c.address(0), 128, 0)
@@ -12,33 +12,36 @@ without their prefix, and returns its threads as any scenario does:
         return writer, reader
 
 Shared memory is `c.buf` to Python and `c.address(offset)` to C. A timeout other than 0 never runs
-out. Every .c file of src/ and of scenarios/ is built, so new code needs only a new scenario.
+out. Every .c file of scenarios/, and of src/ above os/, is built, so new code needs only a new
+scenario.
 """
 
+import contextlib
 import ctypes
 import functools
 import os
 import subprocess
 import sys
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import pyfence as pf
+from checks.model_c import routed
+from checks.model_c.routed import SITES
 from checks.orderings import sites
 from pyfence import model
-from pyfence.model import _sleep, _standins
+from pyfence.model import _run, _sleep, _standins
 from pyfence.model._ops import LOAD, ORDERS, STORE, UPDATE, Access, Change
 from pyfence.model._state import Inert
 
 HERE = Path(__file__).parent
-SITES = sites.find()
 SCENARIOS: dict[Callable[..., Any], tuple[str, ...]] = {}
 FOREVER = -1
 
-_REPLACED = ("os.c", "spin.c", "fences.c")
-_ARENA = 1 << 14
+_REPLACED = ("os/*.c", "wait/spin.c", "fences.c")
+_USUAL_SIZE = 1 << 14
 _CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
 _ORDERS = {order.value: ORDERS[order.name.lower()] for order in pf.Order}
 
@@ -71,7 +74,7 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class Library(Inert):
-    """The build. `without` is a site to take away, or with `weakly` a fence to make acq_rel."""
+    """The build. `without` is a site to take away, or with `weakly` to make only acq_rel."""
 
     def __init__(self, folder: Path) -> None:
         self._src, self._path = folder / "src", folder / "libmodel.so"
@@ -90,23 +93,9 @@ class Library(Inert):
         self._frames: dict[int, Callable[..., Any]] = {}
 
     def _build(self, folder: Path) -> None:
-        sites.switchable_copy(SITES, self._src)
-        gcc = ["gcc", "-g", "-fPIC", "-Wall", "-Wextra", "-Werror", f"-I{self._src}"]
-        # Unoptimised, so that the accesses are those that the source makes, in its order.
-        routed = ["-std=gnu99", "-O0", "-fno-builtin", "-include", HERE / "route.h"]
-        routed += ["-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"]
-
-        def compile_(source: Path) -> Path:
-            output = folder / f"{source.parent.name}-{source.stem}.o"
-            subprocess.run([*gcc, *routed, "-c", source, "-o", output], check=True)
-            return output
-
-        sources = [*self._src.glob("*.c"), *self._src.glob("internal/*.c")]
-        sources += HERE.glob("scenarios/*.c")
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            objects = list(pool.map(compile_, [s for s in sources if s.name not in _REPLACED]))
+        objects = routed.compile_library(folder, _REPLACED, HERE.glob("scenarios/*.c"))
         link = ["-fno-builtin", "-shared", "-Wl,-Bsymbolic", HERE / "route.c", *objects]
-        subprocess.run([*gcc, *link, "-o", self._path], check=True)
+        subprocess.run([*routed.gcc(folder), *link, "-o", self._path], check=True)
 
     def check(
         self,
@@ -118,7 +107,9 @@ class Library(Inert):
         removed = -1 if without is None or weakly else SITES.index(without)
         ctypes.c_int.in_dll(self.dll, "pyfence_mutant").value = removed
         self.weakened = without if weakly else None
-        return model.check(lambda: function(C(self)), fixes=False, **options)
+        # The C says where it waits. Its accessors' repeated reads must not be taken for a loop.
+        with mock.patch.object(_run, "turn_at", lambda *_: None):
+            return model.check(lambda: function(C(self)), fixes=False, **options)
 
     def _serve(self, request: Any) -> int:
         c, request = self.caller, request[0]
@@ -151,12 +142,26 @@ class C(Inert):
         self._error: BaseException | None = None
         self._poll_began = 0
         self._must_succeed = must_succeed is not None
-        self.buf = must_succeed.buf if must_succeed else model.Memory(_ARENA)
+        self.buf = must_succeed.buf if must_succeed else model.Memory(_USUAL_SIZE)
 
     @functools.cached_property
     def ok(self) -> "C":
         """The same functions, asserting that they return PYFENCE_OK."""
         return C(self._library, must_succeed=self)
+
+    @contextlib.contextmanager
+    def setting_up(self, size: int) -> Iterator[None]:
+        """Makes `buf` so large, and what the calls within leave there. They run at full speed."""
+        bypassed = ctypes.c_bool.in_dll(self._library.dll, "route_bypassed")
+        ctypes.memset(self._library.arena, 0, size)
+        bypassed.value = True
+        try:
+            yield
+        finally:
+            bypassed.value = False
+        self.buf = self.ok.buf = model.Memory(
+            ctypes.string_at(self._library.arena, size), name="file"
+        )
 
     def address(self, offset: int) -> int:
         return self._library.arena + offset
@@ -170,10 +175,12 @@ class C(Inert):
         return (ctypes.c_uint64 * 128)()
 
     def __getattr__(self, name: str) -> Callable[..., int]:
-        function = getattr(self._library.dll, f"pyfence_{name}")
+        if name.startswith("_"):
+            raise AttributeError(name)
 
         def call(*arguments: Any) -> int:
             """Bytes and ctypes objects are passed by address."""
+            function = getattr(self._library.dll, f"pyfence_{name}")
             self._library.caller = self
             words = (ctypes.c_ssize_t * 8)(*map(_word, arguments))
             status = ctypes.c_int(self._library.dll.route_call(function, words)).value
@@ -190,7 +197,10 @@ class C(Inert):
         block = self.buf._block
         run = block.follower()
         given = ctypes.string_at(request.value, size) if request.value else b""
-        word = Access(LOAD, block.index, start, start + size, _ORDERS[request.order])
+        order, is_weakened = _ORDERS[request.order], self._is_weakened(sys._getframe(1))
+        if is_weakened:
+            order = ORDERS[{"load": "acquire", "store": "release"}.get(verb, "acq_rel")]
+        word = Access(LOAD, block.index, start, start + size, order)
         word = word._replace(verb=verb, code=_CODES.get(size, ""))
         read = b""
         if verb == "load":
@@ -199,7 +209,8 @@ class C(Inert):
             block.perform(word._replace(kind=STORE, data=given))
         elif verb == "compare_exchange":
             expected = ctypes.string_at(request.expected, size)
-            change = Change(_standins.swapped, (expected, given), _ORDERS[request.failure_order])
+            failure = ORDERS["acquire"] if is_weakened else _ORDERS[request.failure_order]
+            change = Change(_standins.swapped, (expected, given), failure)
             read = block.perform(word._replace(kind=UPDATE, change=change))
         elif verb == "exchange" or verb.startswith("fetch_"):
             change = Change(_standins.updated, (f"u{8 * size}", verb, given))
@@ -211,19 +222,23 @@ class C(Inert):
         elif verb == "aggregate":
             raise NotImplementedError("a struct in shared memory is assigned whole; use memcpy")
         elif run is None:
-            assert verb not in ("sleep", "nap"), "the scenario itself would wait for ever"
+            assert verb not in ("sleep", "nap", "yield"), "the scenario itself would wait for ever"
         elif verb == "fence":
-            run.fence("acq_rel" if self._is_weakened(sys._getframe(1)) else given.decode())
+            run.fence("acq_rel" if is_weakened else given.decode())
         elif verb == "poll":
             self._poll_began = len(run.log)
         elif verb == "nap":
             assert run.last_write <= self._poll_began, "a poll wrote to shared memory"
             run.wait(len(run.log) - self._poll_began)
+        elif verb == "yield":
+            run.wait(1)
         elif verb == "sleep":
             if block.perform(word._replace(verb="the kernel reads")) == given:
                 _sleep.sleep(run, word, given)
         else:
             _sleep.wake(run, word, everybody={"wake all": True, "wake one": False}[verb])
+        if run is not None and verb in ("load", "compare_exchange") and _undid_a_swap(run):
+            run.discard()
         if read:
             ctypes.memmove(request.value, read, size)
 
@@ -231,6 +246,22 @@ class C(Inert):
         site = self._library.weakened
         here = frame.f_code.co_filename, frame.f_lineno
         return site is not None and here == (str(sites.SOURCES / site.file), site.line)
+
+
+def _undid_a_swap(run: Any) -> bool:
+    """Whether the thread has just read the value that its own seq_cst compare-exchange replaced.
+
+    Behind a late read, the checker also tries each exchange as failed while the thread goes on as
+    if it had succeeded, and a retry loop would do that without end. In no scenario does another
+    thread put such a value back.
+    """
+    *earlier, (last, value) = run.log
+    for node, old in reversed(earlier):
+        access = node.access
+        if access.kind != LOAD and access.overlaps(last.access):
+            is_swap = access.verb == "compare_exchange" and access.order == ORDERS["seq_cst"]
+            return is_swap and old == value and any(new != old for new in access.change(old))
+    return False
 
 
 def _word(argument: Any) -> int:

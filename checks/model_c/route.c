@@ -2,16 +2,16 @@
  *
  * The library is compiled with -fsanitize=thread, which makes it call a function for every load,
  * store and atomic, and is linked with this file in place of the sanitizer. So no access can be
- * overlooked. This file also stands in for os.c and spin.c: there is no clock, a wait polls once
- * before it sleeps, and a sleep ends only when somebody wakes it.
+ * overlooked. This file also stands in for spin.c, the clock and the futex: time stands still, a
+ * wait polls once before it sleeps, and a sleep ends only when somebody wakes it.
  */
 #include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "internal/os.h"
-#include "internal/spin.h"
+#include "os/futex.h"
 #include "status.h"
+#include "wait/spin.h"
 
 typedef struct {
     const char *verb;
@@ -24,7 +24,8 @@ typedef struct {
 
 int pyfence_mutant = -1;
 int (*route_checker)(const request *); /* returns nonzero to have the C call abandoned */
-_Alignas(128) unsigned char route_arena[1 << 14];
+_Alignas(128) unsigned char route_arena[1 << 18];
+bool route_bypassed; /* while a scenario sets its memory up */
 
 static jmp_buf abandon;
 static request unsent; /* a plain store, whose value is known only once it has been made */
@@ -33,7 +34,7 @@ static request unsent; /* a plain store, whose value is known only once it has b
 
 static bool shared(const volatile void *address)
 {
-    return (uintptr_t)address - (uintptr_t)route_arena < sizeof route_arena;
+    return !route_bypassed && (uintptr_t)address - (uintptr_t)route_arena < sizeof route_arena;
 }
 
 static void flush(void)
@@ -57,7 +58,7 @@ static request about(const char *verb, const void *caller, const volatile void *
 static void send(request r)
 {
     flush();
-    if (route_checker(&r))
+    if (!route_bypassed && route_checker(&r))
         longjmp(abandon, 1);
 }
 
@@ -198,15 +199,26 @@ void route_fence(const char *name)
     send(about("fence", CALLER, route_arena, strlen(name), (void *)name));
 }
 
-/* os.h and spin.h */
+void route_barrier(void)
+{
+}
+
+/* clock.h, futex.h and spin.h */
 
 int64_t pyfence_os_now(void)
 {
-    return 0;
+    return PYFENCE_SECOND;
 }
 
+int64_t pyfence_os_roughly_now(void)
+{
+    return PYFENCE_SECOND;
+}
+
+/* The library yields while the word that it has just read stays as it is. */
 void pyfence_os_yield(void)
 {
+    send(about("yield", CALLER, route_arena, 0, NULL));
 }
 
 void pyfence_os_nap(int64_t ns)
@@ -228,9 +240,10 @@ void pyfence_os_wake(const void *word, unsigned size, bool all)
     send(about(all ? "wake all" : "wake one", CALLER, word, size, NULL));
 }
 
+/* One that is shorter than a millisecond bounds a spin, and runs out at once. */
 bool pyfence_timer_running(pyfence_timer *timer)
 {
-    return timer->left > 0;
+    return timer->left >= PYFENCE_SECOND / 1000;
 }
 
 int64_t pyfence_timer_backoff(const pyfence_timer *timer)

@@ -10,9 +10,11 @@
 extern int pyfence_mutant;
 
 void route_fence(const char *name);
+void route_barrier(void);
 void *route_memmove(void *to, const void *from, size_t size);
 void *route_memset(void *to, int byte, size_t size);
 
+#undef PYFENCE_COMPILER_BARRIER
 #undef PYFENCE_MB
 #undef PYFENCE_WMB
 #undef PYFENCE_RMB
@@ -26,6 +28,7 @@ void *route_memset(void *to, int byte, size_t size);
 #undef PYFENCE_RELEASE_FENCE
 #undef PYFENCE_SEQ_CST_FENCE
 
+#define PYFENCE_COMPILER_BARRIER() route_barrier()
 #define PYFENCE_MB() route_fence("mb")
 #define PYFENCE_WMB() route_fence("wmb")
 #define PYFENCE_RMB() route_fence("rmb")

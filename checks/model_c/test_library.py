@@ -46,7 +46,7 @@ def test_an_execution_fails_without(library, function, site):
 
 
 @pytest.mark.parametrize(
-    ("function", "site"), [need for need in NEEDS if "seq_cst_fence" in need[1].name], ids=name
+    ("function", "site"), [need for need in NEEDS if "seq_cst" in need[1].name], ids=name
 )
 def test_an_execution_fails_with_only_acq_rel_for(library, function, site):
     with pytest.raises(model.Violation):

@@ -3,7 +3,8 @@
  *
  * ThreadSanitizer reports two accesses that nothing orders, whether or not they collide in time.
  * So let the ordering under test be the only one between them: a second hand-off, a lock or a
- * join would hide its loss. Keep to one mapping, since the sanitizer goes by address.
+ * join would hide its loss. The sanitizer goes by address, so all the library's mappings of a file
+ * are made one.
  */
 #ifndef SCENARIO_H
 #define SCENARIO_H
@@ -27,6 +28,10 @@ void scenarios(void);
  * called scenario_reach(&step, n), or with more than n. */
 void scenario_reach(uint32_t *step, uint32_t value);
 void scenario_await(const uint32_t *step, uint32_t value);
+
+/* Runs these one after the other on two threads. What the first thread wrote before must be ordered
+ * before what the second reads afterwards. */
+void scenario_in_turn(void (*first)(void), void (*second)(void));
 
 void scenario_together(void (*const *threads)(void));
 void scenario_fail(const char *condition, const char *file, int line) __attribute__((noreturn));

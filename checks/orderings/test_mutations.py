@@ -1,13 +1,14 @@
 """Runs the C hand-offs under ThreadSanitizer: as they are, and without each ordering in turn.
 
 Each C file in scenarios/ is a program that hands plain data between threads (see scenario.h).
-Taking any ordering out of src/ must make one of them report a data race. An ordering that
-ThreadSanitizer cannot see is listed, with the reason, in a TOML file there: under [model] if the
-model checker shows the need for it, under [instructions] if checks/instructions does.
+Taking any ordering out of src/ or pyfence/_c/ must make one of them report a data race. An ordering
+that ThreadSanitizer cannot see is listed, with the reason, in a TOML file there: under [model],
+[instructions] or [crashes] for the check that shows the need for it, or under [none].
 """
 
 import os
 import subprocess
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,13 +17,16 @@ import pytest
 from checks.orderings import sites
 
 SITES = sites.find()
-LEFT = sites.left_to("model") | sites.left_to("instructions")
+LEFT = {name: why for checker in sites.CHECKERS for name, why in sites.left_to(checker).items()}
 SCENARIOS = sorted(path.stem for path in sites.SCENARIOS.glob("*.c"))
 HERE = Path(__file__).parent
 
 # Without -fno-builtin, GCC inlines a copy of constant size where the sanitizer cannot see it.
 FLAGS = ["-std=gnu99", "-O1", "-g", "-fsanitize=thread", "-fno-builtin", "-pthread"]
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
+# A scenario may include a file of the bindings, and define only what it reaches of Python.
+LINKING = ["-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
+LINKING += ["-Wl,--wrap=pyfence_file_map,--wrap=pyfence_file_unmap"]
 RACE = "ThreadSanitizer: data race"
 
 
@@ -35,7 +39,8 @@ def programs(tmp_path_factory):
     (build / "mutant.h").write_text("extern int pyfence_mutant;\n")
 
     def gcc(*arguments):
-        includes = ["-include", build / "mutant.h", f"-I{src}", f"-I{HERE}"]
+        includes = ["-include", build / "mutant.h", f"-I{src}", f"-I{HERE}", f"-I{src}/_c"]
+        includes += ["-isystem", sysconfig.get_path("include")]
         subprocess.run(["gcc", *FLAGS, *WARNINGS, *includes, *arguments], check=True)
 
     def compile_(source):
@@ -44,10 +49,10 @@ def programs(tmp_path_factory):
         return output
 
     def link(name):
-        gcc(sites.SCENARIOS / f"{name}.c", *objects, "-o", build / name)
+        gcc(*LINKING, sites.SCENARIOS / f"{name}.c", *objects, "-o", build / name)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        sources = [*src.glob("*.c"), *src.glob("internal/*.c"), HERE / "scenario.c"]
+        sources = [*sites.library_in(src), src / "_c/guarded_fifo.c", HERE / "scenario.c"]
         objects = list(pool.map(compile_, sources))
         list(pool.map(link, SCENARIOS))
     return build
@@ -64,6 +69,13 @@ def run(program, mutant):
     )
 
 
+def is_about(scenario, site):
+    is_shared_layer = site.file.startswith(("shm/", "wait/"))
+    return scenario.replace("direct_", "direct/") in site.file or (
+        scenario == "channel" and is_shared_layer
+    )
+
+
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_the_library_has_no_race(programs, scenario):
     result = run(programs / scenario, mutant=-1)
@@ -74,13 +86,13 @@ def test_the_library_has_no_race(programs, scenario):
     "site", [site for site in SITES if site.name not in LEFT], ids=lambda site: site.name
 )
 def test_a_race_is_reported_without(programs, site):
-    likeliest_first = sorted(SCENARIOS, key=lambda name: name not in site.file)
+    likeliest_first = sorted(SCENARIOS, key=lambda name: not is_about(name, site))
     # The sanitizer remembers only a few accesses to each word, so it may miss a race in one run.
     caught = any(
         RACE in run(programs / name, SITES.index(site)).stderr for name in likeliest_first * 3
     )
     assert caught, (
-        f"no scenario needs the ordering at src/{site.file}:{site.line}; add one to "
+        f"no scenario needs the ordering at {site.file}:{site.line}; add one to "
         f'{sites.SCENARIOS}, or leave "{site.name}" to the model checker in a TOML file there'
     )
 
@@ -92,21 +104,28 @@ def test_a_site_left_to_another_check_exists_and_has_a_reason(name):
 
 
 def test_every_kind_of_ordering_is_found(tmp_path):
-    (tmp_path / "a.c").write_text(
+    src, bindings = tmp_path / "src", tmp_path / "_c"
+    src.mkdir(), bindings.mkdir()
+    (bindings / "b.c").write_text(
+        "int h(int o)\n{\n    return o == PYFENCE_ACQUIRE && load(p, PYFENCE_ACQUIRE);\n}\n"
+    )
+    (src / "a.c").write_text(
         "/* PYFENCE_ACQUIRE */\n"
         "static int f(int *p)\n{\n"
         "    load(p, PYFENCE_ACQUIRE), load(p, PYFENCE_RELAXED), load(p, PYFENCE_ACQUIRE);\n"
         "    add(p, 1, PYFENCE_ACQ_REL);\n"
-        "    PYFENCE_WMB();\n"
+        "    PYFENCE_WMB(), PYFENCE_COMPILER_BARRIER();\n"
         "}\n"
         "#define G(p) store(p, 1, PYFENCE_SEQ_CST); PYFENCE_RELEASE_FENCE()\n"
     )
-    assert [(site.name, site.line) for site in sites.find(tmp_path)] == [
+    assert [(site.name, site.line) for site in sites.find(src, bindings)] == [
         ("a.c:f:acquire", 4),
         ("a.c:f:acquire:2", 4),
         ("a.c:f:acquire:3", 5),
         ("a.c:f:release", 5),
         ("a.c:f:wmb", 6),
+        ("a.c:f:compiler_barrier", 6),
         ("a.c:G:seq_cst", 8),
         ("a.c:G:release_fence", 8),
+        ("_c/b.c:h:acquire", 3),
     ]

@@ -1,114 +1,210 @@
-/* Channels small enough for the checker: rings of a few words, no file, and a counter in place of
- * the doorbell's socket. */
-#define pyfence_socket_ring tiny_socket_ring
-#define pyfence_socket_pending tiny_socket_pending
-#define pyfence_socket_take tiny_socket_take
-#define pyfence_os_yield tiny_yield
-#include "internal/doorbell.h"
-#include "internal/lane.h"
+/* The real channels in the checker's memory. Process n has one handle, and is member n.
+ *
+ * This stands in for the system: the file is the arena, nobody dies, and a counter is the
+ * doorbell's socket.
+ */
+#include <stdlib.h>
 
-enum { LANES = 2, RINGS_AT = 12288, BELL_AT = 16000 };
+#include "channel/kinds.h"
+#include "channel/lane.h"
+#include "channel/opening.h"
+#include "channel/queue.h"
+#include "channel/waiting.h"
+#include "os/memory.h"
+#include "os/socket.h"
 
-static uint64_t mappings[LANES * PYFENCE_AREAS];
-static uint64_t *bell, *socket_bytes;
+enum { PROCESSES = 4, RING = 4096, FAILED = 100 };
 
-int pyfence_tiny_open(pyfence_channel *channel, char *memory, uint64_t kind, uint64_t lanes,
-                      uint64_t maxsize, uint64_t lane)
+/* The checker copies its memory for each run. So all else lies where further members would. */
+enum { SOCKET_AT = 2048, TABLE_AT = 12288, RINGS_AT = 16384, BLOCKS_AT = RINGS_AT + 2 * RING };
+
+extern unsigned char route_arena[];
+
+static struct {
+    pyfence_region region;
+    pyfence_segment segment;
+    pyfence_channel *channel;
+} processes[PROCESSES];
+
+static unsigned char data[PYFENCE_CHUNK];
+
+int pyfence_tiny_create(uint64_t number, uint64_t maxsize)
 {
-    pyfence_channel_settings settings = {kind, 1, kind == PYFENCE_QUEUE ? 256 : 128, maxsize, 0};
+    const pyfence_channel_kind *kind =
+        number == PYFENCE_KIND_QUEUE ? &pyfence_queue_kind : &pyfence_pipe_kind;
+    const pyfence_channel_settings settings = {number, 1, RING, maxsize, 0};
+    struct pyfence_channel_shared *shared = (void *)(route_arena + PYFENCE_HEADER_SIZE);
+    int status = PYFENCE_OK;
 
-    channel->shared = (struct pyfence_channel_shared *)(void *)memory;
-    channel->settings = settings;
-    channel->most_lanes = channel->shared->lanes = lanes;
-    channel->stride = sizeof(pyfence_lane) + sizeof(pyfence_reader);
-    channel->prefix = kind == PYFENCE_QUEUE ? 24 : 8;
-    channel->seat = PYFENCE_FIRST_SEAT;
-    channel->out = lane;
-    channel->uses = PYFENCE_SENDS | PYFENCE_RECEIVES;
-    channel->watch_at = INT64_MAX;
-    channel->mappings = mappings;
-    channel->shared->tag = PYFENCE_CHANNEL_TAG;
-    mappings[lane * PYFENCE_AREAS] = (uintptr_t)(memory + RINGS_AT + 256 * lane);
-    pyfence_lane_at(channel, lane)->areas[0].committed = settings.ring;
-    pyfence_lane_at(channel, lane)->limit = settings.ring;
-    bell = (uint64_t *)(void *)(memory + BELL_AT);
-    socket_bytes = bell + 1;
+    shared->settings = settings;
+    shared->tag = PYFENCE_CHANNEL_TAG;
+    pyfence_process.mutex.state = 0; /* the checker abandons calls */
+    for (int i = 0; i < PROCESSES && status == PYFENCE_OK; i++) {
+        pyfence_region *region = &processes[i].region;
+
+        pyfence_mappings_free(region);
+        free(processes[i].channel);
+        memset(&processes[i], 0, sizeof *processes);
+        region->base = route_arena;
+        region->header.size = PYFENCE_CHANNEL_HEADER_SIZE + kind->measure(&settings);
+        processes[i].segment.region = region;
+        if ((status = pyfence_channel_open(&processes[i].channel, kind, &processes[i].segment)))
+            break;
+        /* Process 0 has one end of a pipe, and the others share the other. */
+        kind->bind(processes[i].channel, number == PYFENCE_KIND_PIPE && i > 0);
+        for (int lane = 0; lane < 2 && number == PYFENCE_KIND_PIPE; lane++)
+            ((pyfence_stream *)processes[i].channel)->lanes[lane].ring.data =
+                route_arena + RINGS_AT + lane * RING;
+        processes[i].channel->check_at = INT64_MAX;
+        processes[i].channel->role_word = NULL;
+        status =
+            pyfence_channel_prepare_for(processes[i].channel, PYFENCE_SENDS | PYFENCE_RECEIVES);
+    }
+    shared->ownership.sweep_at = pyfence_os_now() + 1;
+    pyfence_heap_format(&processes[0].region);
+    return status == PYFENCE_OK ? kind->format(processes[0].channel) : status;
+}
+
+/* Each byte of the message is `value`. */
+int pyfence_tiny_send(int process, int value, uint64_t size)
+{
+    return pyfence_channel_send(processes[process].channel, memset(data, value, size), size, -1);
+}
+
+int pyfence_tiny_try_send(int process, int value, uint64_t size)
+{
+    return pyfence_channel_try_send(processes[process].channel, memset(data, value, size), size);
+}
+
+static int value_of(int status, uint64_t size)
+{
+    if (status != PYFENCE_OK)
+        return -status;
+    return size && data[0] == data[size - 1] ? data[0] : -FAILED;
+}
+
+/* These two give the message's value, or minus the status. */
+int pyfence_tiny_recv(int process)
+{
+    uint64_t size;
+    int status = pyfence_channel_recv(processes[process].channel, data, sizeof data, &size, -1);
+
+    return value_of(status, size);
+}
+
+int pyfence_tiny_try_recv(int process)
+{
+    uint64_t size;
+    int status = pyfence_channel_try_recv(processes[process].channel, data, sizeof data, &size, 0);
+
+    return value_of(status, size);
+}
+
+/* A wait that has slept before, which polls less often than a whole call does. */
+int pyfence_tiny_sleep(int process, uint64_t use)
+{
+    pyfence_channel_wait wait = {.timeout_ns = PYFENCE_FOREVER, .slept = 1};
+    int status;
+
+    do
+        status = pyfence_channel_await(processes[process].channel, use, 8, &wait);
+    while (status == PYFENCE_TIMEOUT);
+    return status;
+}
+
+int pyfence_tiny_look(int process)
+{
+    return pyfence_channel_has_message(processes[process].channel);
+}
+
+int pyfence_tiny_count(int process)
+{
+    uint64_t count, nbytes;
+    bool full;
+    int status = pyfence_channel_backlog(processes[process].channel, &count, &nbytes, &full);
+
+    return status == PYFENCE_OK ? (int)count : -status;
+}
+
+/* Takes the first free block, and overwrites where a chunk with three long records has its link. */
+int pyfence_tiny_scribble(int process)
+{
+    pyfence_mapping *block;
+    int status = pyfence_heap_take(&processes[process].channel->heap, PYFENCE_CHUNK, &block);
+
+    if (status == PYFENCE_OK)
+        memset(block->data + 3 * PYFENCE_QUEUE_INLINE, 0xFF, 256);
+    return status;
+}
+
+/* Makes a receiver revoke a claim at the head as soon as it sees one. */
+int pyfence_tiny_lose_patience(int process)
+{
+    pyfence_queue *queue = (pyfence_queue *)processes[process].channel;
+
+    queue->stalled = queue->shared->head;
     return PYFENCE_OK;
 }
 
-/* The first byte of the next message, which it takes; or minus the status. */
-int pyfence_tiny_take(pyfence_channel *channel)
+/* Process 0 rings, and process 1 keeps its descriptor in step. */
+int pyfence_tiny_use_doorbell(void)
 {
-    pyfence_message message;
-    int status = pyfence_channel_try_peek(channel, &message), first;
+    int descriptor;
 
-    if (status != PYFENCE_OK)
-        return -status;
-    first = message.data[0];
-    return pyfence_channel_consume(channel, &message) ? first : -PYFENCE_TIMEOUT;
-}
-
-int pyfence_tiny_peek(pyfence_channel *channel)
-{
-    pyfence_message message;
-
-    return pyfence_channel_try_peek(channel, &message);
-}
-
-/* A kernel orders the calls on one socket, and what is done around them. */
-void tiny_socket_ring(int socket)
-{
-    (void)socket;
-    pyfence_atomic_u64_fetch_add(socket_bytes, 1, PYFENCE_ACQ_REL);
-    PYFENCE_RELEASE_FENCE();
-}
-
-unsigned tiny_socket_pending(int socket)
-{
-    (void)socket;
-    PYFENCE_ACQUIRE_FENCE();
-    return (unsigned)pyfence_atomic_u64_load(socket_bytes, PYFENCE_ACQUIRE);
-}
-
-void tiny_socket_take(int socket, unsigned count)
-{
-    (void)socket;
-    pyfence_atomic_u64_fetch_sub(socket_bytes, count, PYFENCE_ACQ_REL);
-}
-
-static int has_rung(void *unused)
-{
-    (void)unused;
-    return pyfence_word(bell) == PYFENCE_BELL_RINGING ? PYFENCE_TIMEOUT : PYFENCE_OK;
-}
-
-void tiny_yield(void)
-{
-    pyfence_timer timer = pyfence_timer_of(PYFENCE_FOREVER);
-
-    pyfence_sleep_until(NULL, has_rung, NULL, &timer);
-}
-
-static bool is_empty(void *channel, uint64_t *cursor)
-{
-    pyfence_message head;
-    int status = pyfence_channel_try_peek(channel, &head);
-
-    *cursor = head.cursor;
-    return status == PYFENCE_TIMEOUT;
-}
-
-void pyfence_tiny_ring(pyfence_channel *channel)
-{
-    pyfence_doorbell_ring(bell, 0, pyfence_word(&pyfence_lane_at(channel, 0)->write));
-}
-
-void pyfence_tiny_settle(pyfence_channel *channel)
-{
-    pyfence_doorbell_settle(bell, 0, is_empty, channel);
+    processes[0].channel->doorbell[1] = processes[1].channel->doorbell[0] = 0;
+    return pyfence_channel_fileno(processes[1].channel, &descriptor);
 }
 
 int pyfence_tiny_readable(void)
 {
-    return tiny_socket_pending(0) > 0;
+    return pyfence_socket_pending(0) > 0;
 }
+
+/* A kernel orders the calls on one socket, and what is done around them. */
+
+#define SOCKET ((uint64_t *)(void *)(route_arena + SOCKET_AT))
+
+void pyfence_socket_ring(int socket)
+{
+    (void)socket;
+    pyfence_atomic_u64_fetch_add(SOCKET, 1, PYFENCE_ACQ_REL);
+    PYFENCE_RELEASE_FENCE();
+}
+
+unsigned pyfence_socket_pending(int socket)
+{
+    (void)socket;
+    PYFENCE_ACQUIRE_FENCE();
+    return (unsigned)pyfence_atomic_u64_load(SOCKET, PYFENCE_ACQUIRE);
+}
+
+void pyfence_socket_take(int socket, unsigned count)
+{
+    (void)socket;
+    pyfence_atomic_u64_fetch_sub(SOCKET, count, PYFENCE_ACQ_REL);
+}
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+/* The file has the first block, the table, and then the other blocks. */
+void *pyfence_file_map(int file, uint64_t offset, uint64_t size)
+{
+    uint64_t first =
+        pyfence_round_up(PYFENCE_HEADER_SIZE + processes->region.header.size, PYFENCE_GRAIN);
+
+    if (offset == first + PYFENCE_GRAIN)
+        return route_arena + TABLE_AT;
+    return route_arena + BLOCKS_AT + (offset == first ? 0 : offset - first - PYFENCE_GRAIN);
+}
+
+/* clang-format off */
+void pyfence_file_unmap(void *memory, uint64_t size) {}
+int pyfence_file_lock(int file, uint64_t byte, int mode) { return 0; }
+bool pyfence_file_locked(int file, uint64_t byte, uint64_t count) { return true; }
+int pyfence_file_check_size(uint64_t size) { return 0; }
+int pyfence_file_extend(int file, uint64_t size) { return 0; }
+int pyfence_file_commit(int file, uint64_t offset, uint64_t size, bool unused) { return 0; }
+int pyfence_file_discard(int file, uint64_t offset, uint64_t size) { return 0; }
+uint64_t pyfence_file_room(int file) { return UINT64_MAX; }
+bool pyfence_file_in_memory(int file) { return false; }
+/* clang-format on */

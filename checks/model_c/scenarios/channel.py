@@ -1,57 +1,52 @@
-"""The channels' lanes, queue and doorbell. channel.c lays them out."""
+"""The real pipe and queue. channel.c has the calls, whose first argument numbers a process."""
 
-import ctypes
+import contextlib
+from functools import partial
 
-import pyfence as pf
-from checks.model_c.library import FOREVER, scenario
+from checks.model_c.library import scenario
+from pyfence import model
 
-QUEUE, STREAM = 2, 3
+PIPE, QUEUE = 1, 2
 OK, TIMEOUT = 0, 1
+SENDS, RECEIVES = 1, 2
+QUARTER_RING, QUARTER_CHUNK, LONG = 1024, 16384, 20000
+
+APPEND = "channel/lane_send.c:pyfence_lane_append:seq_cst_fence"
+ANNOUNCE = "wait/crowd.c:announce:seq_cst_fence"
+WAKE = "wait/crowd.h:pyfence_crowd_wake:seq_cst"
+LOAD, STORE, SWAP = (f"shm/words.h:pyfence_{verb}:seq_cst" for verb in ("load", "store", "swap"))
 
 
-def handle(c, kind=STREAM, lanes=1, maxsize=0, lane=0):
-    c.ok.tiny_open(made := c.handle(), c.address(0), kind, lanes, maxsize, lane)
-    return made
+@contextlib.contextmanager
+def channel(c, kind, maxsize=0, blocks=0):
+    """The calls within come before the threads, which touch so many blocks and 1 KiB more."""
+    with c.setting_up((25 + 64 * blocks) << 10):
+        c.ok.tiny_create(kind, maxsize)
+        yield
 
 
-def own(made):
-    """A copy for one thread, whose calls change it."""
-    return type(made).from_buffer_copy(made)
+def expect(call, process, *allowed):
+    def thread():
+        assert call(process) in allowed
 
-
-def then(c, check, *threads):
-    """The threads, the last of which to end calls `check`."""
-    ended = pf.AtomicU32.from_buffer(c.buf, 16_200)
-
-    def run(thread):
-        thread()
-        if ended.fetch_add(1, pf.ACQ_REL) == len(threads) - 1:
-            check()
-
-    return tuple(lambda thread=thread: run(thread) for thread in threads)
+    return thread
 
 
 def doorbell(c, waiting):
     """With `waiting` messages there already, one is sent while one is taken."""
-    sender, receiver = handle(c), handle(c)
+    with channel(c, PIPE):
+        c.ok.tiny_use_doorbell()
+        for _ in range(waiting):
+            c.ok.tiny_send(0, 1, 1)
 
-    def send():
-        c.ok.channel_try_send(own(sender), b"\1", 1)
-        c.tiny_ring(sender)
+    @model.at_end
+    def readable_exactly_if_a_message_waits(_):
+        assert bool(c.tiny_readable()) == (c.tiny_look(2) == OK)
 
-    def receive():
-        c.tiny_take(own(receiver))
-        c.tiny_settle(receiver)
-
-    def readable_exactly_if_a_message_waits():
-        assert bool(c.tiny_readable()) == (c.tiny_peek(receiver) == OK)
-
-    for _ in range(waiting):
-        send()
-    return then(c, readable_exactly_if_a_message_waits, send, receive)
+    return partial(c.ok.tiny_send, 0, 1, 1), expect(c.tiny_try_recv, 1, 1, -TIMEOUT)
 
 
-@scenario("internal/doorbell.h:pyfence_doorbell_settle:seq_cst_fence")
+@scenario("channel/doorbell.h:pyfence_doorbell_settle:seq_cst_fence", APPEND)
 def the_doorbell_misses_no_message(c):
     return doorbell(c, waiting=1)
 
@@ -61,65 +56,108 @@ def the_doorbell_never_rings_for_a_message_that_has_gone(c):
     return doorbell(c, waiting=0)
 
 
-def full_ring(c):
-    sender = handle(c)
-    for _ in range(5):
-        c.ok.channel_try_send(own(sender), b"\1", 1)
-    return sender
+def fill_ring(c):
+    while c.tiny_try_send(0, 1, QUARTER_RING) == OK:
+        pass
 
 
 @scenario(
-    "internal/lane.h:pyfence_lane_head:acquire_fence",
-    "internal/lane_sender.c:find_tail:release_fence",
+    "channel/lane_receive.c:head:acquire_fence",
+    "channel/lane_send.c:pyfence_lane_slowest:release_fence",
 )
 def a_receiver_that_lost_the_race_trusts_nothing_it_read(c):
-    winner, loser = handle(c), handle(c)
-    sender = full_ring(c)
-    c.tiny_take(own(winner))
+    with channel(c, PIPE, blocks=1):
+        c.ok.tiny_send(0, 1, 8), c.ok.tiny_send(0, 1, LONG)
+        fill_ring(c)
+        c.tiny_recv(1)
 
-    def look():
-        assert c.tiny_peek(loser) in (OK, TIMEOUT)
-
-    def win():
-        c.tiny_take(own(winner)), c.tiny_take(own(winner))
-
-    return win, lambda: c.channel_try_send(own(sender), b"\xff" * 32, 32), look
+    return (
+        lambda: (c.tiny_try_recv(1), c.tiny_try_recv(1)),
+        partial(c.tiny_try_send, 0, 0xFF, QUARTER_RING),
+        expect(c.tiny_look, 2, OK, TIMEOUT),
+    )
 
 
-@scenario("internal/lane.h:pyfence_lane_advance:seq_cst*")
-def a_sender_that_waits_for_room_is_woken(c):
-    receiver = handle(c)
-    sender, data = full_ring(c), ctypes.create_string_buffer(1)
-    c.tiny_take(own(receiver))
+@scenario(APPEND, ANNOUNCE)
+def a_pipe_wakes_its_receiver(c):
+    with channel(c, PIPE):
+        return partial(c.ok.tiny_send, 0, 1, 8), expect(c.tiny_recv, 1, 1)
 
-    def send():
-        span = (ctypes.c_uint64 * 2)(ctypes.addressof(data), 1)
-        c.ok.channel_send(own(sender), span, 1, FOREVER)
 
-    return send, lambda: c.tiny_take(own(receiver))
+@scenario(ANNOUNCE, WAKE, SWAP)
+def a_pipe_wakes_its_sender(c):
+    with channel(c, PIPE):
+        fill_ring(c)
+        c.tiny_recv(1)
+    return partial(c.ok.tiny_send, 0, 1, QUARTER_RING), expect(c.tiny_recv, 1, 1)
 
 
 @scenario()
-def a_put_that_returned_first_is_received_first(c):
-    first, second, receiver = (handle(c, QUEUE, lanes=2, lane=lane) for lane in (0, 1, 0))
-
-    def put_both():
-        c.ok.channel_try_send(own(first), b"\1", 1)
-        c.ok.channel_try_send(own(second), b"\2", 1)
-
-    def get():
-        assert c.tiny_take(own(receiver)) in (1, -TIMEOUT)
-
-    return put_both, get
+def a_pipe_hands_a_block_over_and_reuses_it(c):
+    with channel(c, PIPE, blocks=2):
+        c.ok.tiny_send(0, 1, LONG)
+    return partial(c.ok.tiny_send, 0, 2, LONG), expect(c.tiny_recv, 1, 1)
 
 
-@scenario("internal/queue.c:load_stamps:acquire", "internal/queue.c:pyfence_queue_admit:release:2")
-def of_two_puts_for_the_last_place_one_succeeds(c):
-    senders = [handle(c, QUEUE, lanes=2, maxsize=1, lane=lane) for lane in (0, 1)]
-    admitted = pf.AtomicU32.from_buffer(c.buf, 16_208)
+@scenario(ANNOUNCE, WAKE, SWAP)
+def a_queue_wakes_its_receiver(c):
+    with channel(c, QUEUE):
+        return partial(c.ok.tiny_send, 0, 1, 8), partial(c.ok.tiny_sleep, 1, RECEIVES)
 
-    def put(sender):
-        if c.channel_try_send(own(sender), b"\1", 1) == OK:
-            assert admitted.fetch_add(1, pf.RELAXED) == 0
 
-    return lambda: put(senders[0]), lambda: put(senders[1])
+@scenario(ANNOUNCE, WAKE, SWAP)
+def a_queue_wakes_its_sender(c):
+    with channel(c, QUEUE, maxsize=1):
+        c.ok.tiny_send(0, 1, 8)
+    return partial(c.ok.tiny_sleep, 0, SENDS), expect(c.tiny_try_recv, 1, 1)
+
+
+@scenario("channel/queue_send.c:find_end:acquire", "channel/queue_send.c:claim:release")
+def the_totals_of_the_last_record_are_seen(c):
+    with channel(c, QUEUE):
+        c.ok.tiny_send(0, 1, 8)
+    return partial(c.ok.tiny_try_send, 0, 2, 8), expect(c.tiny_count, 1, 1, 2)
+
+
+@scenario()
+def a_claim_that_is_revoked_loses_no_message(c):
+    with channel(c, QUEUE):
+        c.ok.tiny_lose_patience(1)
+
+    @model.at_end
+    def it_arrives_once(results):
+        assert sorted([results[1], c.tiny_try_recv(2)]) == [-TIMEOUT, 1]
+        assert c.tiny_count(2) == 0
+
+    return partial(c.ok.tiny_send, 0, 1, 8), partial(c.tiny_try_recv, 1)
+
+
+@scenario()
+def of_two_receivers_one_gets_the_block(c):
+    with channel(c, QUEUE, blocks=2):
+        c.ok.tiny_send(0, 1, LONG)
+
+    @model.at_end
+    def it_arrives_once(values):
+        assert sorted(values) == [-TIMEOUT, 1]
+
+    return partial(c.tiny_try_recv, 1), partial(c.tiny_try_recv, 2)
+
+
+def reuse_a_chunk(c, reader):
+    """The head stands at a link. One thread leaves the chunk and reuses it while another reads."""
+    with channel(c, QUEUE, blocks=3):
+        for _ in range(3):
+            c.ok.tiny_send(0, 1, QUARTER_CHUNK), c.tiny_recv(0)
+        c.ok.tiny_send(0, 2, QUARTER_CHUNK)
+    return lambda: (c.tiny_look(1), c.ok.tiny_scribble(1)), reader
+
+
+@scenario(LOAD, STORE)
+def a_chunk_is_not_reused_under_a_sender(c):
+    return reuse_a_chunk(c, expect(c.tiny_count, 2, 1))
+
+
+@scenario()
+def a_chunk_is_not_reused_under_a_receiver(c):
+    return reuse_a_chunk(c, expect(c.tiny_try_recv, 2, 2))

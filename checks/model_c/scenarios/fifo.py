@@ -8,7 +8,7 @@ from checks.model_c.library import FOREVER, scenario
 NBYTES = pf.Fifo.nbytes(256)
 LONGEST = 64
 POLL = pf.lib.PYFENCE_POLL
-SLEEP_FENCES = "internal/sleep.?:*:seq_cst_fence"
+SLEEP_FENCES = "wait/sleep.?:*:seq_cst_fence"
 
 
 def message(number, size):
@@ -39,7 +39,7 @@ def fill(c, producer):
         put(c, producer, message(number, LONGEST))
 
 
-@scenario("internal/ring.h:*", SLEEP_FENCES)
+@scenario("handoff/ring.h:*", SLEEP_FENCES)
 def consumer_sleeps(c):
     producer, consumer = ends(c)
     messages = message(1, 20), b""
@@ -71,7 +71,7 @@ def producer_sleeps(c):
     return produce, consume
 
 
-@scenario("internal/ring.h:*", "fifo_consumer.c:hand_back:release")
+@scenario("handoff/ring.h:*", "handoff/fifo_consumer.c:hand_back:release")
 def two_laps_by_polling(c):
     """Headers come to lie where payloads lay, and the payloads look like headers."""
     producer, consumer = ends(c, POLL)
@@ -93,7 +93,7 @@ def two_laps_by_polling(c):
     return produce, consume
 
 
-@scenario("internal/ring.h:*", "fifo_consumer.c:hand_back:release")
+@scenario("handoff/ring.h:*", "handoff/fifo_consumer.c:hand_back:release")
 def in_place(c):
     producer, consumer = ends(c, POLL)
     fill(c, producer)
@@ -135,7 +135,7 @@ def batch_larger_than_the_room(c):
     return produce, consume
 
 
-@scenario("fifo.c:pyfence_fifo_shutdown:release", "fifo_consumer.c:look:acquire")
+@scenario("handoff/fifo.c:pyfence_fifo_shutdown:release", "handoff/fifo_consumer.c:look:acquire")
 def shutdown_loses_nothing_by_polling(c):
     """Without the wake-up's fence, which would do the work of the release."""
     return shutdown_loses_nothing(c, POLL)
@@ -168,7 +168,7 @@ def shutdown_wakes_the_producer(c):
     return produce, lambda: c.ok.fifo_shutdown(consumer)
 
 
-@scenario("internal/layout.h:*")
+@scenario("handoff/layout.h:*")
 def attach_races_with_create(c):
     def create():
         c.ok.fifo_create(c.handle(), c.address(0), NBYTES, 0)

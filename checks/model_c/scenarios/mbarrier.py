@@ -8,8 +8,8 @@ from checks.model_c.library import FOREVER, scenario
 from pyfence import model
 
 DATA = 256
-PUBLISHING = "mbarrier.c:update:release", "mbarrier.c:completed:acquire"
-SLEEP_FENCES = "internal/sleep.?:*:seq_cst_fence"
+PUBLISHING = "handoff/mbarrier.c:update:release", "handoff/mbarrier.c:completed:acquire"
+SLEEP_FENCES = "wait/sleep.?:*:seq_cst_fence"
 
 
 def create(c, count):
@@ -64,7 +64,7 @@ def transactions(c):
     return copy, use
 
 
-@scenario("mbarrier.c:update:acquire_fence", "mbarrier.c:update:release")
+@scenario("handoff/mbarrier.c:update:acquire_fence", "handoff/mbarrier.c:update:release")
 def drop(c):
     """Whichever arrival completes the phase, the next phase expects one fewer."""
     barrier = create(c, 2)

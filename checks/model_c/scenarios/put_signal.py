@@ -8,8 +8,8 @@ from checks.model_c.library import FOREVER, scenario
 
 DATA = 256
 SET, ADD = pf.lib.PYFENCE_SIGNAL_SET, pf.lib.PYFENCE_SIGNAL_ADD
-ACQUIRE = "put_signal.c:pyfence_signal_load:acquire"
-SLEEP_FENCES = "internal/sleep.?:*:seq_cst_fence"
+ACQUIRE = "handoff/put_signal.c:pyfence_signal_load:acquire"
+SLEEP_FENCES = "wait/sleep.?:*:seq_cst_fence"
 
 
 def create(c, flags=0):
@@ -28,7 +28,7 @@ def expect(c, signal, value, slots):
         assert c.buf[DATA + 16 * slot :][:16] == bytes([slot + 1]) * 16
 
 
-@scenario("put_signal.c:publish:release", ACQUIRE, SLEEP_FENCES)
+@scenario("handoff/put_signal.c:publish:release", ACQUIRE, SLEEP_FENCES)
 def generations(c):
     signal = create(c)
 
@@ -43,14 +43,14 @@ def generations(c):
     return writer, reader
 
 
-@scenario("put_signal.c:publish:release:2", ACQUIRE, SLEEP_FENCES)
+@scenario("handoff/put_signal.c:publish:release:2", ACQUIRE, SLEEP_FENCES)
 def two_writers_add(c):
     signal = create(c)
     writers = [partial(put, c, signal, slot, 1, ADD) for slot in (0, 1)]
     return *writers, partial(expect, c, signal, 2, [0, 1])
 
 
-@scenario("put_signal.c:publish:release", ACQUIRE)
+@scenario("handoff/put_signal.c:publish:release", ACQUIRE)
 def by_polling(c):
     signal = create(c, pf.lib.PYFENCE_POLL)
     return partial(put, c, signal, 0, 1, SET), partial(expect, c, signal, 1, [0])
