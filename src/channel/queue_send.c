@@ -2,7 +2,7 @@
 #include "queue.h"
 
 /* A grant is a count of messages, above their bytes. */
-enum { GRANT_COUNT_SHIFT = 50, AGAIN = -1 };
+enum { GRANT_COUNT_SHIFT = 50, MOST_RACES = 1000, AGAIN = -1 };
 
 static uint64_t grant_for(uint64_t size)
 {
@@ -127,7 +127,7 @@ static int look_for_room(pyfence_queue *queue, uint64_t size, uint64_t own)
 int pyfence_queue_admit(pyfence_channel *channel, uint64_t size, uint64_t *grant)
 {
     pyfence_queue *queue = (pyfence_queue *)channel;
-    int status;
+    int status, races = 0;
 
     if (!is_bounded(queue))
         return PYFENCE_OK;
@@ -137,7 +137,7 @@ int pyfence_queue_admit(pyfence_channel *channel, uint64_t size, uint64_t *grant
             break;
         pyfence_channel_retract(channel, *grant);
         *grant = 0;
-        if (status != PYFENCE_TIMEOUT)
+        if (status != PYFENCE_TIMEOUT || ++races == MOST_RACES) /* or the grants are corrupt */
             break;
     }
     return status;
