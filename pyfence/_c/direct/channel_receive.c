@@ -16,6 +16,10 @@ enum {
     POLL_PRIVATELY
 };
 
+/* As a timeout, it is zero and makes no step. A batch that looked again would keep catching up with
+ * the sender, and take away the cache line that it is writing. */
+static PyObject *one_look;
+
 static int poll_step(pyfence_channel *channel, void *arguments, pyfence_channel_wait *wait)
 {
     (void)arguments;
@@ -49,7 +53,7 @@ PYFENCE_HOT int receive(Call *call, void *buffer, uint64_t room, uint64_t *size,
 
     while ((status = pyfence_channel_try_recv(call->handle->state, buffer, room, size, view)) ==
                PYFENCE_TIMEOUT &&
-           (status = await_message(call)) == PYFENCE_OK) {
+           call->timeout != one_look && (status = await_message(call)) == PYFENCE_OK) {
     }
     return status;
 }
@@ -220,7 +224,7 @@ static PyObject *gather(PARAMETERS)
     while (status == PYFENCE_OK && (uint64_t)PyList_Size(args[0]) < limit) {
         PyObject *item = NULL;
 
-        status = take(&call, self, no_time, args[2] == Py_True ? AS_OBJECT : AS_BYTES, &item);
+        status = take(&call, self, one_look, args[2] == Py_True ? AS_OBJECT : AS_BYTES, &item);
         if (status == PYFENCE_OK &&
             (PyList_Append(args[0], item) < 0 ||
              (PyList_Size(args[0]) % BATCH == 0 && PyErr_CheckSignals() < 0)))
@@ -289,7 +293,8 @@ static PyObject *introduce(PARAMETERS)
         return PyErr_Format(PyExc_TypeError, "pass the select module and two ways to unpickle");
     select_module = Py_NewRef(args[0]);
     unpickle_with(args[1], args[2]);
-    if (!(select_name = PyUnicode_InternFromString("select")) || !(no_time = PyLong_FromLong(0)))
+    if (!(select_name = PyUnicode_InternFromString("select")) || !(no_time = PyLong_FromLong(0)) ||
+        !(one_look = PyFloat_FromDouble(0)))
         return NULL;
     Py_RETURN_NONE;
 }
