@@ -13,7 +13,8 @@
 /* Those who wait for the messages that go one way. */
 typedef struct {
     pyfence_crowd readable;
-    uint64_t gap1[13];
+    uint64_t polled_until; /* while a receiver polls, in place of waking another; or 0 */
+    uint64_t gap1[12];
 
     pyfence_crowd writable;
     pyfence_crowd first; /* the sender whose turn it is sleeps here instead */

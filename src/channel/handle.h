@@ -15,6 +15,9 @@ enum {
     PYFENCE_BUSY = 34     /* like PYFENCE_TIMEOUT, but nobody will wake the caller */
 };
 
+/* How long a receiver polls while others sleep. */
+enum { PYFENCE_POLL_NS = 20000 };
+
 typedef struct {
     const pyfence_span *pieces;
     uint64_t count, size;
@@ -123,7 +126,10 @@ PYFENCE_HOT int pyfence_channel_check_if_due(pyfence_channel *channel)
 /* These two follow a seq_cst read-modify-write or fence, as pyfence_crowd_wake() does. */
 PYFENCE_HOT void pyfence_wake_receivers(pyfence_direction *direction, bool all)
 {
-    pyfence_crowd_wake(&direction->readable, all);
+    uint64_t polled = all ? 0 : pyfence_load(&direction->polled_until);
+
+    if (!polled || polled - (uint64_t)pyfence_os_now() > PYFENCE_POLL_NS)
+        pyfence_crowd_wake(&direction->readable, all);
 }
 
 PYFENCE_HOT void pyfence_wake_senders(pyfence_direction *direction, bool all)

@@ -114,6 +114,37 @@ static int64_t slack_for(const pyfence_channel *channel, uint64_t use, uint64_t 
                : channel->receive_slack_ns;
 }
 
+static bool more_messages(void *context)
+{
+    const request *it = context;
+    uint64_t count, nbytes;
+    bool full;
+
+    return it->channel->kind->backlog(it->channel, &count, &nbytes, &full) != PYFENCE_OK ||
+           count > it->size;
+}
+
+/* While other receivers sleep, a message is rare or is the answer to what this one has just done.
+ * So one of them polls briefly, and meanwhile senders wake nobody: a sleeper would run with cold
+ * caches. If the poller is killed or stopped, the watcher finds the message. */
+static int poll_for_the_crowd(pyfence_channel *channel, const pyfence_sleeper *sleeper)
+{
+    pyfence_timer timer = pyfence_timer_of(pyfence_shorter(sleeper->left, PYFENCE_POLL_NS));
+    uint64_t *word = &channel->in->polled_until, seen = pyfence_word(word);
+    uint64_t now = (uint64_t)pyfence_os_now(), until = now + PYFENCE_POLL_NS;
+    request it = {NULL, 1, 0};
+    int status;
+
+    if (seen - now <= PYFENCE_POLL_NS || !pyfence_swap(word, seen, until))
+        return PYFENCE_TIMEOUT;
+    status = pyfence_spin_until(sleeper->poll, sleeper->context, &timer);
+    pyfence_swap(word, until, 0);
+    it.channel = channel;
+    if ((status != PYFENCE_OK && status != PYFENCE_TIMEOUT) || more_messages(&it))
+        pyfence_crowd_wake(&channel->in->readable, false);
+    return status;
+}
+
 static int spin(pyfence_channel *channel, uint64_t use, const pyfence_sleeper *sleeper)
 {
     pyfence_timer timer = pyfence_timer_of(sleeper->left);
@@ -122,11 +153,9 @@ static int spin(pyfence_channel *channel, uint64_t use, const pyfence_sleeper *s
 
     if (use == PYFENCE_RECEIVES) {
         pyfence_word_set(&channel->streak, 0);
-        /* Another receiver is idle too, so messages are rare, and the next one will wake that one.
-         */
         if (channel->kind->wakes_one && streak < STREAM &&
             pyfence_crowd_watched(&channel->in->readable, 0))
-            return PYFENCE_TIMEOUT;
+            return streak ? poll_for_the_crowd(channel, sleeper) : PYFENCE_TIMEOUT;
     }
     if (slack && slack < sleeper->left)
         pyfence_spin_for(slack);
@@ -176,16 +205,6 @@ int pyfence_channel_await(pyfence_channel *channel, uint64_t use, uint64_t size,
     pyfence_time_set(&channel->check_at,
                      0); /* nobody gives up on a peer that is known to be gone */
     return sleeper.poll(&it);
-}
-
-static bool more_messages(void *context)
-{
-    const request *it = context;
-    uint64_t count, nbytes;
-    bool full;
-
-    return it->channel->kind->backlog(it->channel, &count, &nbytes, &full) != PYFENCE_OK ||
-           count > it->size;
 }
 
 static bool more_room(void *context)
