@@ -16,6 +16,11 @@ other thread has read. So no value comes out of thin air.
 
 That is as far as AArch64 goes: there a branch on a value, or an address made from it, holds back
 all later stores, but a store of the value holds back only itself.
+
+The true value may also decide whether a later compare-exchange writes, so that is tried both ways,
+while the thread goes on with the result that it expects. A thread that finds its write missing, for
+that reason or because the write is pending, may try again and again. Such turns are alike, so the
+write is withheld in only the first.
 """
 
 from collections.abc import Callable, Iterator
@@ -23,11 +28,13 @@ from typing import NamedTuple
 
 from ._errors import Unsupported
 from ._graph import Cursor, Event, Graph, Write, split
-from ._layout import Piece
+from ._layout import Cell, Piece
 from ._ops import FENCE, RELEASE, STORES, Access
+from ._source import site_of
 from ._tree import Choice
 
 _PROBES = 4  # other values with which a thread is replayed, to see what depends on a read
+RETRIES = 8  # further turns that a retry loop must make alike, to count as endless
 
 # Where a thread gets to by reading a value; and whether two cursors are at accesses of one shape.
 Advance = Callable[[int, Cursor, bytes], Cursor]
@@ -89,6 +96,51 @@ def is_coherent(graph: Graph, read: Event, sources: tuple[Write, ...]) -> bool:
             return False
         if will_write(read) and source.touched & later:
             return False
+    return True
+
+
+def strands(graph: Graph, event: Event) -> bool:
+    """Whether `event` leaves a pending read of its thread only sources that it could have had.
+
+    That read cannot see past `event`, and no write can come between two that are glued.
+    """
+
+    def is_closed(read: Event, cell: Cell) -> bool:
+        for write in graph.history[cell]:
+            if (writer := write.event) is not None:
+                is_new = writer.time > read.time or graph.closure(writer.causes) & graph.pending
+                if is_new or not write.glued:
+                    return False
+            if write in event.sources:
+                return True
+        return False
+
+    reads = graph.among(graph.pending & event.own) if event.sources else ()
+    return any(all(is_closed(read, cell) for cell in read.cells) for read in reads)
+
+
+def retries(graph: Graph, thread: int, cursor: Cursor, advance: Advance, alike: Alike) -> bool:
+    """Whether the write of its read-modify-write was withheld before, and that only leads back."""
+    made = [event for event in graph.among(graph.tips[thread].own) if event.kind != FENCE]
+    site = site_of(cursor.node.stack)
+    for start in reversed(range(len(made))):
+        first = made[start]
+        change = first.cursor.node.access.change
+        if change is not None and not first.writes and change(first.value):
+            if site_of(first.cursor.node.stack) == site and alike(first.cursor, cursor):
+                break
+    else:
+        return False
+    turn = made[start:]
+    after = [*(event.cursor for event in turn[1:]), cursor]
+    try:
+        for event, goal in list(zip(turn, after, strict=True)) * RETRIES:
+            reached = _choose_as(thread, advance(thread, cursor, event.value), goal, advance)
+            if reached is None or not alike(reached, goal):
+                return False
+            cursor = reached
+    except Unsupported:
+        return False
     return True
 
 
@@ -160,6 +212,15 @@ def _choices(cursor: Cursor) -> list[bytes]:
     return chosen[::-1]
 
 
+def _choose_as(thread: int, cursor: Cursor, other: Cursor, advance: Advance) -> Cursor | None:
+    """Where it gets to by the choices that led to `other`; None if it does not have them."""
+    for choice in _choices(other):
+        if not isinstance(cursor.node.end, Choice) or choice not in cursor.node.end.values:
+            return None
+        cursor = advance(thread, cursor, choice)
+    return cursor
+
+
 def _walk(
     read: Event, value: bytes, passed: list[Event], advance: Advance, alike: Alike
 ) -> tuple[list[Step], Cursor] | None:
@@ -169,12 +230,10 @@ def _walk(
     try:
         cursor = advance(read.thread, read.cursor, value)
         for event in passed:
-            for choice in _choices(event.cursor):
-                if not isinstance(cursor.node.end, Choice) or choice not in cursor.node.end.values:
-                    return None
-                cursor = advance(read.thread, cursor, choice)
-            if not alike(cursor, event.cursor):
+            reached = _choose_as(read.thread, cursor, event.cursor, advance)
+            if reached is None or not alike(reached, event.cursor):
                 return None
+            cursor = reached
             value = b"".join([rewritten.get(w, w.data) for w in event.sources]) or event.value
             change, data, fits = cursor.node.access.change, [], True
             if change is not None and event.sources:

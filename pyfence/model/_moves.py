@@ -192,17 +192,29 @@ class Moves:
         written = access.change(value)
         fails = not written
         if graph.pending & graph.tips[thread].own and _late.may_fail(access, value):
-            written, fails = written or (value,), True  # a pending read may decide which it does
+            # A pending read may decide which it does.
+            fails = fails or not self._would_retry_for_ever(thread)
+            written = written or (value,)
         if age and not graph.can_follow(self._piece(cursor), sources):
             written = ()
         results: list[tuple[int, bytes | None]]
         results = [(access.order, data) for _, data in self._arranged(written)]
         return results + [(access.change.failure_order, None)] * fails
 
+    def _would_retry_for_ever(self, thread: int) -> bool:
+        graph, cursor = self._graph, self._cursors[thread]
+        if not _late.retries(graph, thread, cursor, self._advance, self._alike):
+            return False
+        self._program.waits.note_retries(cursor.node.stack, _late.RETRIES)
+        return True
+
     def _commit(self, event: Event, newest: bool) -> Generator[bool, None, bool]:
         """Search on from the event just added, if that is allowed and useful; then take it back."""
         graph, thread, cursor = self._graph, event.thread, event.cursor
         useful = newest or self._allows(graph, event)
+        if useful and graph.pending & event.own and _late.strands(graph, event):
+            self._overtaken.add((thread, event.own.bit_count()))  # it has to be late too
+            useful = False
         if useful:
             after = self._advance(thread, cursor, event.value, running=True)
             useful = not (event.value and isinstance(after.node.end, Waiting | Redundant))
@@ -307,6 +319,8 @@ class Moves:
         graph, cursor = self._graph, self._cursors[thread]
         access, cells = cursor.node.access, self._piece(cursor)
         if not self._weak or access.order & ACQUIRE or access.block < 0:
+            return
+        if access.change is not None and self._would_retry_for_ever(thread):
             return
         value = self._expected(thread, cells)
         shapes = [(access.order, access.change is not None)]

@@ -177,6 +177,7 @@ class Estimator(Search):
             raise OutOfSteps
 
     def _next(self, branches: Iterator[bool]) -> bool:
+        self._check_work()
         more = next(branches, False)
         self.counts.steps += 1
         if self._found:
@@ -188,7 +189,6 @@ class Estimator(Search):
         self._start()
         size = 1
         while True:
-            self._check_work()
             ended = self.counts.executions
             branches, leads_on = self._branches(), []
             while self._next(branches):

@@ -268,7 +268,8 @@ class _Walk:
         elif issubclass(native, _SEQUENCES):
             self.todo += native.__iter__(value)
         elif issubclass(native, BaseException):
-            self.todo.append(value.args)
+            held = gc.get_referents(value)
+            self.todo += [each for each in held if type(each) is not types.TracebackType]
         elif isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
             return hash(value.getstate())
         elif native.__module__ == "builtins" and isinstance(value, Iterator):

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from ._leftovers import Leftovers
 from ._ops import Access
 from ._run import NO_ACCESS, Question, Run, Trial, most_polls
-from ._source import Site, frames_above, shown, site_of
+from ._source import Site, Stack, frames_above, shown, shown_top, site_of
 from ._state import mentions, picture, picture_of
 from ._tree import Choice, End, Node, Raised, Redundant, Returned, Waiting
 from ._turns import SHOWN_TURNS, Detour, Log, Plan, Step, Turn, step_of
@@ -31,6 +31,7 @@ _FEW = 32  # turns that are all sampled, and in which a proof is sought
 _THOROUGH = 12  # pairs of accesses that are tried with all samples, before those are spared
 _NUMBERS = 24  # how many of a loop's numbers are taken for counts that may matter to it
 _LEAPS = tuple(4.0**power for power in range(9, -8, -1))  # from three days down to 60 microseconds
+_FINE = 8  # the earliest deadline is also approached in 8 to 32 times this many steps
 
 Replay = Callable[[int, Log, Trial], Run]
 
@@ -158,6 +159,7 @@ class Waits:
         self.counting: str | None = None  # a loop whose number of turns shows in some data
         self._replay, self._leftovers, self._most = replay, leftovers, most_polls(max_steps)
         self._bounds: dict[tuple[Site, bool], int] = {}
+        self._notes: dict[str, None] = {}  # the other bounds
         self._endless: dict[Hashable, bool] = {}  # loops that never go on, and if that is sure
         self._branches: dict[tuple[int, Step], dict[tuple[int, float], None]] = {}
         self._merges: list[_Merge] = []
@@ -172,7 +174,13 @@ class Waits:
             else f"{_shown(site)}: this loop is not proved to wait; it was run alone for "
             f"{turns:,} turns, and those that behaved alike were merged"
             for (site, writes), turns in self._bounds.items()
-        )
+        ) + tuple(self._notes)
+
+    def note_retries(self, stack: Stack, turns: int) -> None:
+        self._notes[
+            f"{shown_top(stack)}: this read-modify-write was late, or failed for a late load, in "
+            f"only one turn of its loop, since {turns} more such turns were alike"
+        ] = None
 
     # A loop comes round.
 
@@ -212,6 +220,8 @@ class Waits:
         is_proved = question.is_proved and not detour.beats()
         samples = [] if is_proved else self._samples(still)
         late, staying = self._late(thread, script, still) if detour.readings else ([], None)
+        if detour.readings:
+            self._notes[f"{_shown(site)}: this loop's clock was tried at only some times"] = None
         if staying is not None:
             samples += _ends(staying)
         if late:
@@ -273,6 +283,9 @@ class Waits:
             run(Plan(turn, last + _FEW * turn.size, _LEAPS[0], calm=last))
         for leap in _LEAPS[1:]:
             staying = staying or run(Plan(turn, readings[0] + 8 * turn.size, leap))
+        if found and staying is not None:  # a long step may pass two deadlines at once
+            fine = staying.detour.plan.leap / _FINE
+            run(Plan(turn, readings[0] + 4 * 8 * _FINE * turn.size, fine))
         return found, staying
 
     @staticmethod

@@ -299,10 +299,25 @@ def test_merely_raising_counts_only_if_the_wait_could_never_have_ended(wait):
     assert hangs(wait, lambda buf: None)
 
 
-def test_a_wait_that_only_its_deadline_or_a_write_can_end_rests_on_no_bound():
-    assert model.check(sharing(raise_flag, raises_in_the_loop)) == model.Result(
-        executions=1, abandoned=0
-    )
+def test_a_wait_that_only_its_deadline_or_a_write_can_end_rests_only_on_the_times_tried():
+    result = model.check(sharing(raise_flag, raises_in_the_loop))
+    assert (result.executions, result.abandoned) == (1, 0)
+    (bound,) = result.bounds
+    assert "clock was tried at only some times" in bound
+
+
+def test_the_code_between_two_close_deadlines_is_checked():
+    def read(buf):
+        start = time.monotonic()
+        while not buf[0]:
+            waited = time.monotonic() - start
+            if waited > 10:
+                raise TimeoutError
+            if waited > 9:
+                break
+        assert buf[0] or buf[8]
+
+    assert violation(sharing(raise_flag, read)).kind == "exception"
 
 
 def test_an_assertion_about_data_is_no_timeout():

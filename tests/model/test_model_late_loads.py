@@ -214,3 +214,57 @@ def test_the_fence_proposed_for_a_forwarded_load_orders_loads():
     failure = violation(sharing(hand_back, refill))
     assert "LATE: comes before 1 in the code, but saw the write at 4" in str(failure)
     assert len(failure.fixes) == 1
+
+
+def count_by_exchange(word):
+    while (seen := word.load(pf.RELAXED)) < 2:
+        word.compare_exchange(seen, seen + 1, pf.RELAXED)
+
+
+def count_by_adding(word):
+    word.store(1, pf.RELAXED)
+    while word.load(pf.RELAXED) < 2:
+        word.fetch_add(1, pf.RELAXED)
+
+
+def claim_and_confirm(word):
+    while True:
+        word.compare_exchange(0, 1, pf.RELAXED)
+        if word.compare_exchange(1, 2, pf.RELAXED)[0]:
+            return
+
+
+@pytest.mark.parametrize("loop", [count_by_exchange, count_by_adding, claim_and_confirm])
+def test_a_load_can_be_late_across_a_retry_loop(loop):
+    def hand_back(buf):
+        value = buf[8]
+        loop(pf.AtomicU8.from_buffer(buf, 4))
+        buf[0] = 1
+        return value
+
+    found = model.outcomes(sharing(hand_back, refill), max_executions=2000)
+    assert found == {(0, None), (2, None)}
+
+
+def test_a_pass_names_the_retry_loop_that_was_cut_short():
+    def count(buf):
+        count_by_exchange(pf.AtomicU8.from_buffer(buf, 4))
+
+    def read_and_count(buf):
+        buf[16] = buf[8]
+        count(buf)
+        buf[0] = 1
+
+    (bound,) = model.check(sharing(read_and_count, refill), max_executions=2000).bounds
+    assert "in only one turn of its loop" in bound
+
+
+def test_a_late_load_can_make_each_of_a_few_exchanges_fail():
+    def hand_back(buf):
+        word, value = pf.AtomicU8.from_buffer(buf, 4), buf[8]
+        for _ in range(3):
+            word.compare_exchange(value, 0, pf.RELAXED)
+        buf[0] = 1
+        return value
+
+    assert (2, None) in model.outcomes(sharing(hand_back, refill))
