@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from .._core.backend import accelerate
+from .._core.hook import StandIn
 from .._core.memory import Memory, whole_number
 from .._core.order import SEQ_CST, Order
-from .._hook import StandIn
 from .scalar import SCALARS, scalar_of
 from .words import HOT, Words
 

@@ -6,9 +6,9 @@ import sys
 
 from .._core.backend import accelerate
 from .._core.handle import Word
+from .._core.hook import StandIn
 from .._core.memory import Memory, whole_number
 from .._core.order import SEQ_CST, Order
-from .._hook import StandIn
 from .scalar import SCALARS, Scalar
 from .words import HOT, Words
 

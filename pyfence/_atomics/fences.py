@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import _hook
+from .._core import hook
 from .._core.backend import fast, lib
 from .._core.order import ACQ_REL, ACQUIRE, RELEASE, SEQ_CST, Order, checked_order
 
@@ -15,8 +15,8 @@ def _fence(name: str, doc: str) -> Callable[[], None]:
     instruction = getattr(lib, f"pyfence_{name}")
 
     def function() -> None:
-        if _hook.checker is not None:
-            _hook.checker.fence(name)
+        if hook.checker is not None:
+            hook.checker.fence(name)
         instruction()
 
     function.__name__ = function.__qualname__ = name
@@ -63,8 +63,8 @@ def fence(order: Order) -> None:
     orders earlier loads before later loads and stores. SEQ_CST orders everything.
     """
     checked_order(order, "fence")
-    if _hook.checker is not None:
-        _hook.checker.fence(order.name.lower())
+    if hook.checker is not None:
+        hook.checker.fence(order.name.lower())
     if order in (RELEASE, ACQ_REL):
         lib.pyfence_release_fence()
     if order in (ACQUIRE, ACQ_REL):

@@ -11,8 +11,8 @@ from typing import Any
 
 from .. import Error
 from .._core import backend
+from .._core.progress import Progress, paint, scaled
 from .._info import info
-from .._progress import Progress, paint, scaled
 from .._stress.native import names, text
 from .._stress.selftest import ffi, lib
 from . import _options

@@ -9,8 +9,8 @@ import time
 from typing import Any
 
 from .. import Error, _stress
+from .._core.progress import Progress, paint, scaled, symbol
 from .._info import info
-from .._progress import Progress, paint, scaled, symbol
 from .._stress import native
 from .._stress.job import Job
 from .._stress.worker import explain

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from .. import _hook
+from . import hook
 from .backend import Base, ffi, lib
 from .timeout import nap
 
@@ -57,8 +57,8 @@ class Handle(Base):
 
     def _leased(self) -> Lease:
         """The lease. C may use it only in _call() or _counted(), since close() may end it."""
-        if _hook.checker is not None:
-            _hook.checker.touch(self)
+        if hook.checker is not None:
+            hook.checker.touch(self)
         lease: Lease | None = getattr(self, "_lease", None)
         if lease is None:
             raise self._closed_error()

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from .. import _hook
+from .._core import hook
 from .._core.backend import lib
 from .._core.errors import LayoutError
 from .._core.memory import count_of
@@ -59,8 +59,8 @@ class CopyEngine:
 
     def _state(self) -> Any:
         """The C engine, which lives as long as the result does."""
-        if _hook.checker is not None:
-            _hook.checker.touch(self)
+        if hook.checker is not None:
+            hook.checker.touch(self)
         if (state := self._thread.state) is not None:
             return state
         if self._thread.ending:

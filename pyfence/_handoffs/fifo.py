@@ -14,10 +14,10 @@ from weakref import WeakSet, WeakValueDictionary
 from .._core.backend import accelerate, ffi, lib
 from .._core.errors import MessageTooLarge
 from .._core.handle import Lease
+from .._core.hook import StandIn
 from .._core.memory import Memory, count_of, snapshot, whole_number
 from .._core.timeout import Deadline
 from .._core.views import Lender, c_address
-from .._hook import StandIn
 from .layout import Layout
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 from .._core.backend import ffi, lib
 from .._core.errors import LayoutError
 from .._core.handle import Handle
+from .._core.hook import StandIn
 from .._core.memory import Memory, whole_number
 from .._core.timeout import Deadline
-from .._hook import StandIn
 
 if TYPE_CHECKING:
     from .._core.types import Buffer, Integer

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
 from .._core.backend import accelerate, ffi, lib
+from .._core.hook import StandIn
 from .._core.memory import Memory, in_range, whole_number
 from .._core.timeout import Deadline
-from .._hook import StandIn
 from .layout import Layout
 
 if TYPE_CHECKING:

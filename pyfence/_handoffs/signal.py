@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Literal, Self
 from .._atomics.scalar import SCALARS
 from .._core.backend import accelerate, fast, ffi, lib
 from .._core.handle import Word
+from .._core.hook import StandIn
 from .._core.memory import Memory, view_of, whole_number
 from .._core.timeout import Deadline
-from .._hook import StandIn
 from .layout import Layout
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from pyfence._progress import Progress
+from pyfence._core.progress import Progress
 
 from . import _clock, _loops, _real
 from ._axioms import MODELS

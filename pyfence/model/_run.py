@@ -16,7 +16,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import FrameType, TracebackType
 from typing import Any, NamedTuple, NoReturn, Protocol
 
-from pyfence import _hook
+from pyfence._core import hook
 
 from . import _aliases, _watch
 from ._deadlines import Expiry, gives_up
@@ -657,8 +657,8 @@ def hooked() -> Iterator[None]:
         _Dispatcher.users += 1
         if _Dispatcher.users == 1:
             undo, report = _Dispatcher.undo, sys.unraisablehook
-            _hook.install(_Dispatcher())
-            undo.callback(_hook.install, None)
+            hook.install(_Dispatcher())
+            undo.callback(hook.install, None)
             gc.callbacks.append(_collecting)
             undo.callback(gc.callbacks.remove, _collecting)
             sys.unraisablehook = lambda lost: None if lost.exc_type is Stop else report(lost)

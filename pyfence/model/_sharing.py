@@ -25,7 +25,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pyfence._hook import StandIn
+from pyfence._core.hook import StandIn
 
 from ._aliases import Replacement
 from ._source import is_user_file

@@ -10,9 +10,10 @@ import struct
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from pyfence import SEQ_CST, AtomicArray, MBarrier, Order, Signal, _hook, ffi, lib
+from pyfence import SEQ_CST, AtomicArray, MBarrier, Order, Signal, ffi, lib
 from pyfence._atomics.atomic import Atomic
 from pyfence._atomics.scalar import SCALARS, Scalar, scalar_of
+from pyfence._core import hook
 from pyfence._core.handle import Handle
 from pyfence._core.memory import check_place, count_of, view_of
 from pyfence._core.order import checked_order
@@ -29,7 +30,7 @@ _CODES = dict(zip(SCALARS, "BHIQbhiqfd", strict=True))
 _WORD = 8
 
 
-class _Placed(_hook.StandIn, Inert):
+class _Placed(hook.StandIn, Inert):
     """An object at a place in a Memory."""
 
     _block: Block

@@ -21,7 +21,7 @@ import types
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pyfence._hook import StandIn
+from pyfence._core.hook import StandIn
 
 from ._aliases import MODELS, real_of
 from ._source import is_user_file

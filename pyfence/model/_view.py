@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Self, SupportsIndex
 
-from pyfence._hook import StandIn
+from pyfence._core.hook import StandIn
 
 from ._aliases import MODELS
 from ._errors import Unsupported

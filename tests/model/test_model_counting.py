@@ -405,6 +405,7 @@ def test_a_wrong_wait_fails(wait):
     assert "no data" in str(failure.__cause__)
 
 
+@pytest.mark.slow
 def test_the_fence_is_proposed_for_a_path_that_only_many_turns_take():
     (fix,) = violation(message(lacks_the_fence_after_many_turns, False)).fixes
     assert (fix.fence, fix.before) == ("pf.rmb()", 'assert buf[8] == 42, "no data"')
@@ -441,6 +442,7 @@ def count_turns(buf):
     return turns
 
 
+@pytest.mark.slow
 def test_a_count_may_be_returned_but_its_values_cannot_be_listed():
     assert model.check(sharing(raise_flag, count_turns)).bounds
     with pytest.raises(model.Incomplete, match="cannot all be listed"):
@@ -492,6 +494,7 @@ def test_state_outside_the_scenario_that_cannot_be_put_back_is_refused():
         model.check(sharing(raise_flag, wait))
 
 
+@pytest.mark.slow
 def test_another_thread_sees_a_heartbeat():
     def beat(buf):
         beats_with_a_count(buf, True)
@@ -542,3 +545,15 @@ def test_a_thread_may_end_with_exit(code):
 @pytest.mark.parametrize("code", [1, "broken"])
 def test_an_exit_with_an_error_is_a_failure(code):
     assert violation(sharing(lambda buf: sys.exit(code))).__cause__.code == code
+
+
+def test_the_cause_of_an_exception_is_state():
+    def wait(buf, correct):
+        error = None
+        while not buf[0]:
+            cause, error = error and ValueError(), ValueError()
+            error.__cause__ = cause
+        return fenced(correct or error is None or error.__cause__ is None)
+
+    assert "no data" in str(violation(message(wait, False), fixes=False))
+    assert model.check(message(wait, True)).bounds == ()

@@ -342,6 +342,7 @@ def test_a_deadline_may_pass_before_the_first_poll():
 
 
 @pytest.mark.parametrize("fence", [True, False])
+@pytest.mark.slow
 def test_draining_until_a_timeout(fence):
     def write(buf):
         for n in (1, 2):

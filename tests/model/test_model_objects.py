@@ -10,8 +10,9 @@ from scenarios import hangs, results, sharing, violation
 from support import in_thread
 
 import pyfence as pf
-from pyfence import _hook, model, put_signal, wmb
+from pyfence import model, put_signal, wmb
 from pyfence import rmb as read_barrier
+from pyfence._core import hook
 
 TYPES = [getattr(pf, name) for name in pf.__all__ if name[:6] == "Atomic" and name[-1].isdigit()]
 UPDATES = ["store", "exchange", *(f"fetch_{op}" for op in "add sub and or xor min max".split())]
@@ -228,6 +229,6 @@ def test_checks_run_side_by_side():
 
 def test_the_hook_is_gone_after_a_check_however_it_ends():
     model.check(sharing(lambda buf: None))
-    assert _hook.checker is None
+    assert hook.checker is None
     violation(sharing(lambda buf: 1 / 0))
-    assert _hook.checker is None
+    assert hook.checker is None

@@ -382,6 +382,7 @@ def changes_its_message(messages, _):
     [
         ("queue.Queue()", changes_its_message, "changed after it was put"),
         ("mp.Queue()", changes_its_message, "changed after it was put"),
+        ("queue.Queue()", lambda q, _: q.put([]) or q.get().append(1), "change a copy"),
         ("mp.Queue()", lambda messages, buf: messages.put(buf), "a feeder thread"),
         ("queue.Queue()", lambda messages, buf: messages.put(buf[1:]), "send an index"),
         ("queue.Queue()", lambda messages, _: messages.put(lambda: 0), "send plain data"),

@@ -12,7 +12,7 @@ import time
 import pytest
 
 from pyfence._cli import main
-from pyfence._progress import scaled
+from pyfence._core.progress import scaled
 from pyfence._stress import crew
 from pyfence._stress.job import Failure, Job
 from pyfence._stress.selftest import ffi, lib

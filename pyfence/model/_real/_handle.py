@@ -3,7 +3,7 @@
 import re
 from typing import Any, NoReturn, Self
 
-from pyfence._hook import StandIn
+from pyfence._core.hook import StandIn
 
 from .._ops import ACQ_REL, ACQUIRE
 from .._view import refuse

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pyfence._hook import StandIn
+from pyfence._core.hook import StandIn
 
 from .._ops import ACQ_REL, ACQUIRE, LOAD, OPAQUE, RELEASE, STORE, Access
 from .._state import Inert
@@ -169,6 +169,10 @@ class Line(Inert):
         self.word.update("close", ACQ_REL, _shut, reader)
 
 
+_UNPICKLABLE = pickle.PicklingError, TypeError, AttributeError, ValueError, RecursionError
+_HELD = "this object is changed after it was put, while the queue still holds it; put a copy"
+
+
 class _Pickler(pickle.Pickler):
     """For a queue whose `put` keeps the object itself."""
 
@@ -182,6 +186,8 @@ class _Pickler(pickle.Pickler):
         if self._by_reference and (type(value) is object or isinstance(value, StandIn)):
             if id(value) in here.given:
                 return "given", list(here.given).index(id(value))
+            if id(value) in here.check.constants:
+                return "constant", id(value)
             frame: Any = sys._getframe()
             while frame is not None and not any(v is value for v in frame.f_globals.values()):
                 frame = frame.f_back
@@ -194,22 +200,25 @@ class _Pickler(pickle.Pickler):
         return None
 
 
-def pickled_later(here: World, value: Any, by_reference: bool) -> bytes:
-    """The bytes of a message that the real queue does not copy before `put` returns."""
+def pickled_later(here: World, value: Any, by_reference: bool, if_changed: str = _HELD) -> bytes:
+    """The bytes of a message that the real queue does not copy at once, so that none may change."""
 
     def dumps() -> bytes:
         _Pickler(file := io.BytesIO(), here, by_reference).dump(value)
         return file.getvalue()
 
+    def is_unchanged() -> bool:
+        try:
+            return dumps() == data
+        except _UNPICKLABLE:
+            return False
+
     try:
         data = dumps()
-    except (pickle.PicklingError, TypeError, AttributeError, ValueError, RecursionError) as error:
+    except _UNPICKLABLE as error:
         refuse(f"a message is followed as its pickle, but {error}; send plain data")
     if type(value) not in (int, float, str, bytes, type(None)):
-        here.require(
-            lambda: dumps() == data,
-            "this object is changed after it was put, while the queue still holds it; put a copy",
-        )
+        here.require(is_unchanged, if_changed)
     return data
 
 

@@ -90,6 +90,12 @@ class _ThreadSimpleQueue(_Base):
     def _pack(self, item: Any) -> bytes:
         return pickled_later(self._world, item, by_reference=True)
 
+    def get(self, block: bool = True, timeout: float | None = None) -> Any:
+        item = super().get(block, timeout)
+        reason = "this message is changed, and the thread that put it may see that; change a copy"
+        pickled_later(self._world, item, by_reference=True, if_changed=reason)
+        return item
+
 
 class _ThreadQueue(_Joinable, _ThreadSimpleQueue):
     pass

@@ -12,7 +12,7 @@ import types
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-from pyfence._hook import StandIn
+from pyfence._core.hook import StandIn
 
 from .. import _aliases
 from .._errors import Unsupported, Violation

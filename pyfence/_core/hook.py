@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ._core.backend import decline_all
+from .backend import decline_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
