@@ -65,8 +65,17 @@ class _Datetime:
     def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
         return datetime.datetime(*arguments, **keywords)
 
-    now = today = staticmethod(_now)
-    utcnow = staticmethod(lambda: _now(datetime.UTC).replace(tzinfo=None))
+    @staticmethod
+    def now(tz: datetime.tzinfo | None = None) -> datetime.datetime:
+        return _now(tz)
+
+    @staticmethod
+    def today() -> datetime.datetime:
+        return _now()
+
+    @staticmethod
+    def utcnow() -> datetime.datetime:
+        return _now(datetime.UTC).replace(tzinfo=None)
 
 
 MODELS["time"] = {
