@@ -31,7 +31,7 @@ class Channel(OwnedPointer):
     readonly = False
 
     _TYPE = "pyfence_channel"
-    _FREE = staticmethod(lib._pyfence_channel_drop)
+    _FREE = lib._pyfence_channel_drop
 
     def release(self) -> None:
         """Once, and with no call in flight."""

@@ -63,7 +63,7 @@ class File(OwnedPointer):
     __slots__ = ("__weakref__", "description", "kind", "name")
 
     _TYPE = "pyfence_segment"
-    _FREE = staticmethod(lib.pyfence_segment_close)
+    _FREE = lib.pyfence_segment_close
 
     def __init__(self, finaliser: Any) -> None:
         super().__init__(finaliser)
