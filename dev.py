@@ -77,7 +77,8 @@ def test(arguments: list[str]) -> int:
     def start(backend: str, half: int, output: object) -> subprocess.Popen[bytes]:
         command = [PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not slow"]
         command += [f"--half={half}", *arguments]
-        environment = {**os.environ, "PYFENCE_BACKEND": backend}
+        # Hundreds of tests start an interpreter, and each would compile the package again.
+        environment = {**os.environ, "PYFENCE_BACKEND": backend, "PYTHONDONTWRITEBYTECODE": ""}
         return subprocess.Popen(command, cwd=ROOT, env=environment, stdout=output, stderr=output)
 
     with tempfile.TemporaryFile("w+", errors="replace") as held_back:

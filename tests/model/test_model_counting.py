@@ -399,7 +399,17 @@ def test_a_correct_wait_passes(wait):
     assert model.check(message(wait, True)).executions > 0
 
 
-@pytest.mark.parametrize("wait", WAITS)
+DEAR = [
+    goes_on_when_the_retries_are_used_up,
+    backs_off_with_jitter,
+    beats_and_lacks_the_fence_after_many_turns,
+    passes_its_mode_to_a_helper,
+]
+
+
+@pytest.mark.parametrize(
+    "wait", [pytest.param(wait, marks=[pytest.mark.slow] * (wait in DEAR)) for wait in WAITS]
+)
 def test_a_wrong_wait_fails(wait):
     failure = violation(message(wait, False), fixes=False)
     assert "no data" in str(failure.__cause__)

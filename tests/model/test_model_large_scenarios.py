@@ -78,6 +78,7 @@ def test_the_seed_alone_decides_which_executions_are_drawn():
     assert drawn(1) == drawn(1) != drawn(2)
 
 
+@pytest.mark.slow
 def test_an_unfinished_search_says_how_much_it_covered():
     whole = model.check(ring(4)).executions
     text = incomplete(ring(4), max_executions=whole // 10)

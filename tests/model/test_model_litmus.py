@@ -57,7 +57,7 @@ def test_x86_with_one_fence_everywhere(shape):
     assert wrong_verdicts(shape, "x86", [[f] * places(shape) for f in ("", "acq_rel", "mb")]) == []
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", ["MP", "SB", "LB", "WRC"])  # the next test has the rest
 def test_weak_with_each_fence_in_each_thread(shape):
     weakest = [fences[0] for fences in FORBIDDEN_BY[shape]["weak"]]
     varied = {(*weakest[:i], f, *weakest[i + 1 :]) for i in range(len(weakest)) for f in ANY}

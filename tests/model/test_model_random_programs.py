@@ -49,7 +49,7 @@ def seeds(quick, slow):
     return pytest.mark.parametrize("batch", [batches[0], *rest], ids=lambda batch: batch.start)
 
 
-@seeds(15, 150)
+@seeds(5, 150)
 def test_each_model_allows_all_that_a_stronger_one_does(batch):
     for text in map(program, batch):
         assert outcomes(text, "sc") <= outcomes(text, "x86") <= outcomes(text, "weak"), text
@@ -76,7 +76,7 @@ def test_weak_allows_all_of_rc11_and_only_load_buffering_besides(batch):
         assert rc11(threads) <= outcomes(text) <= rc11(threads, load_buffering=True), text
 
 
-@seeds(10, 100)
+@seeds(4, 100)
 def test_wmb_and_rmb_lie_between_no_fence_and_release_and_acquire(batch):
     for text in (program(seed, ["wmb", "rmb"]) for seed in batch):
         stronger = text.replace("wmb", "release").replace("rmb", "acquire")
@@ -153,7 +153,7 @@ def verdict(scenario, memory, **options):
         return violation.kind
 
 
-@seeds(20, 200)
+@seeds(10, 200)
 def test_pruning_loses_no_outcome_or_hang_of_a_program_with_loops(batch):
     for scenario, source in map(protocol, batch):
         assert verdict(scenario, "weak") == verdict(scenario, "weak", prune=False), source

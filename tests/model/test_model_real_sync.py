@@ -263,6 +263,7 @@ def test_only_a_feeder_thread_leaves_a_queue_empty_after_a_put(source):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", having("queue.Queue()", "mp.Queue()", "pf.Queue()"))
 def test_polling_a_queue_ends(source):
     def poll(messages, _):
