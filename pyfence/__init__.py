@@ -3,7 +3,7 @@
 Fences: mb, wmb, rmb and fence between CPUs; dma_* and io_* for devices.
 Atomics: AtomicU64 and its kin, and AtomicArray.
 Hand-offs in memory that you provide: Fifo, MBarrier, Signal with put_signal, and CopyEngine.
-Between processes: Segment, Pipe, Queue and Broadcast.
+Between processes: Segment, Pipe, Queue, Broadcast and Latest.
 To find a missing fence: pyfence.model.
 """
 
@@ -60,6 +60,7 @@ __all__ = [
     "CopyEngine",
     "Error",
     "Fifo",
+    "Latest",
     "LayoutError",
     "MBarrier",
     "MessageTooLarge",
@@ -94,6 +95,7 @@ _LAZY = {
     "Broadcast": "_channels",
     "Connection": "_channels",
     "Fifo": "_handoffs.fifo",
+    "Latest": "_channels",
     "MBarrier": "_handoffs.mbarrier",
     "Pipe": "_channels",
     "Queue": "_channels",
@@ -110,7 +112,7 @@ if TYPE_CHECKING:
     from . import _handle, _segment, _segment_file, _segment_system  # noqa: F401
     from . import model as model
     from ._atomics.array import AtomicArray
-    from ._channels import Broadcast, Connection, Pipe, Queue
+    from ._channels import Broadcast, Connection, Latest, Pipe, Queue
     from ._channels import stream as _stream  # noqa: F401
     from ._handoffs.copy_engine import CopyEngine
     from ._handoffs.fifo import Fifo

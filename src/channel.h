@@ -1,13 +1,15 @@
-/* Channels between processes: the objects of Python's Pipe, Connection, Queue and Broadcast.
+/* Channels between processes: the objects of Python's Pipe, Connection, Queue, Broadcast and
+ * Latest.
  *
  *   kind         senders      receivers
  *   connection   each end     the other end
  *   queue        any number   any number; each message goes to one
  *   broadcast    the writer   a fixed number; each gets every message
+ *   latest       the writer   any number; each gets the newest, and the writer never waits
  *
  * A message is bytes, of any length up to 2^39. A process may be killed at any instruction: no
  * part of a message arrives without the rest, and nobody waits for the dead. Once the other side of
- * a connection or broadcast is gone, and all that it sent has been received, calls give
+ * a connection, broadcast or latest is gone, and all that it sent has been received, calls give
  * PYFENCE_SHUTDOWN if it closed or exited and PYFENCE_PEER_DIED if not, even with PYFENCE_FOREVER.
  *
  * Any threads may make any calls on a handle at once, except close, which must be the last: to end
@@ -57,6 +59,13 @@ int pyfence_queue_create(pyfence_channel **queue, const char *name, uint64_t max
                          uint64_t capacity);
 int pyfence_queue_attach(pyfence_channel **queue, const char *name, int64_t timeout_ns);
 
+/* The newest `keep` messages are kept, from 1 to 65536, and a reader starts at the oldest of them.
+ * create takes over a name whose writer is gone. attach with a timeout waits for a live writer, and
+ * with 0 also takes what one has left. missed counts the messages that a reader has skipped. */
+int pyfence_latest_create(pyfence_channel **writer, const char *name, uint64_t keep);
+int pyfence_latest_attach(pyfence_channel **reader, const char *name, int64_t timeout_ns);
+uint64_t pyfence_latest_missed(pyfence_channel *reader);
+
 const char *pyfence_channel_name(const pyfence_channel *channel);
 
 /* PYFENCE_STATE is a handle that cannot do this: it is the wrong end, or has been interrupted. */
@@ -65,6 +74,11 @@ int pyfence_channel_send(pyfence_channel *channel, const void *data, uint64_t si
 
 /* PYFENCE_TOO_SMALL leaves the message, and sets `size`. */
 int pyfence_channel_recv(pyfence_channel *channel, void *buffer, uint64_t room, uint64_t *size,
+                         int64_t timeout_ns);
+
+/* Like recv, for the newest message of a latest, received or not, which stays. It waits only for
+ * the first, and still answers after the writer has gone. PYFENCE_STATE on another kind. */
+int pyfence_channel_peek(pyfence_channel *channel, void *buffer, uint64_t room, uint64_t *size,
                          int64_t timeout_ns);
 
 /* Waits for a message without taking it. */

@@ -54,7 +54,7 @@ def _new_wait(seconds: float) -> Any:
 
 
 class End(Handle):
-    """The base of Connection, Queue and Broadcast."""
+    """The base of Connection, Queue, Broadcast and Latest."""
 
     __slots__ = ("_file", "_info", "_turns", "_uses")
 
@@ -287,15 +287,16 @@ class End(Handle):
             self._check(status, RECEIVES)
         return status != TIMEOUT
 
-    def _try_take(self) -> memoryview | bytes | None:
+    def _try_take(self, attempt: Any = lib._pyfence_channel_try_recv) -> memoryview | bytes | None:
         buffer, size = _uncleared(_BYTES, _MOST_INLINE), ffi.new(_SIZE)
-        status = self._call(lib._pyfence_channel_try_recv, buffer, _MOST_INLINE, size, ffi.NULL)
-        if status == OK:
-            return bytes(ffi.unpack(buffer, size[0]))
+        status = self._call(attempt, buffer, _MOST_INLINE, size, ffi.NULL)
         if status == lib.PYFENCE_TOO_SMALL:
             owner = Owner(UNPIN)
-            if not (status := self._call(lib._pyfence_channel_try_borrow, view_at(owner.address))):
+            status = self._call(attempt, buffer, _MOST_INLINE, size, view_at(owner.address))
+            if status == OK and view_at(owner.address).data:  # or a short one has come instead
                 return owner.view(True)
+        if status == OK:
+            return bytes(ffi.unpack(buffer, size[0]))
         if status != TIMEOUT and status not in GONE:
             raise self._problem(status, RECEIVES)
         return None

@@ -1,4 +1,4 @@
-"""Tells C which ends of a Broadcast a forked Process is being given.
+"""Tells C which ends of a Broadcast or a Latest a forked Process is being given.
 
 Under `spawn`, pickling says so. Under `fork` the child gets a copy of every end, and only
 multiprocessing's own frame says which Process is starting. No other module looks into that.

@@ -76,12 +76,14 @@ def _require(opened: Channel | int, file: File) -> Channel:
     return opened
 
 
-def attach(name: str, kind: str, deadline: Deadline) -> Channel | None:
+def attach(
+    name: str, kind: str, deadline: Deadline, join: Any = lib._pyfence_channel_join
+) -> Channel | None:
     """None for a channel of layout version 1."""
     refusal = None
     try:
         for file in files.candidates(name, kind, deadline):
-            opened = _open(lib._pyfence_channel_join, file)
+            opened = _open(join, file)
             if isinstance(opened, Channel):
                 return opened
             if opened == lib.PYFENCE_WRONG_VERSION:

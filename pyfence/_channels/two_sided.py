@@ -1,4 +1,4 @@
-"""The calls that a Connection and a Broadcast have in common."""
+"""The calls that a Connection, a Broadcast and a Latest have in common."""
 
 from __future__ import annotations
 

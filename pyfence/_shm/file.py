@@ -17,7 +17,7 @@ from .descriptors import Descriptor, borrow, close_all, duplicates
 from .errors import check, error_for
 from .pointers import OwnedPointer
 
-KINDS = ("Segment", "Connection", "Queue", "Broadcast")  # in the order of PYFENCE_KIND_*
+KINDS = ("Segment", "Connection", "Queue", "Broadcast", "Latest")  # in the order of PYFENCE_KIND_*
 
 
 def _call(function: Callable[..., int], arguments: tuple[Any, ...]) -> int:

@@ -83,6 +83,26 @@ int pyfence_channel_recv(pyfence_channel *channel, void *buffer, uint64_t room, 
     return public_status(status);
 }
 
+/* It looks after each step, since another thread may receive the message that ends the wait. */
+int pyfence_channel_peek(pyfence_channel *channel, void *buffer, uint64_t room, uint64_t *size,
+                         int64_t timeout_ns)
+{
+    pyfence_channel_wait wait = wait_for(timeout_ns);
+    int status, polled = PYFENCE_OK;
+
+    if (!channel || !size || (room && !buffer))
+        return PYFENCE_INVALID;
+    while ((status = pyfence_channel_try_peek(channel, buffer, room, size, NULL)) ==
+           PYFENCE_TIMEOUT) {
+        if (polled != PYFENCE_OK && polled != PYFENCE_AGAIN)
+            return public_status(polled);
+        polled = pyfence_channel_poll_step(channel, &wait);
+    }
+    if (polled == PYFENCE_AGAIN)
+        pyfence_channel_abandon(channel, PYFENCE_RECEIVES, &wait);
+    return public_status(status);
+}
+
 int pyfence_channel_borrow(pyfence_channel *channel, pyfence_channel_view *view, int64_t timeout_ns)
 {
     pyfence_channel_wait wait = wait_for(timeout_ns);

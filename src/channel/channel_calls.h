@@ -19,6 +19,7 @@ enum { PYFENCE_SENDS = 1, PYFENCE_RECEIVES = 2 };
 
 enum {
     PYFENCE_CHANNEL_MOST_READERS = 1024,
+    PYFENCE_LATEST_MOST_KEPT = 65536,
     PYFENCE_CHANNEL_SIZE_BITS = 39,     /* no size or bound is larger than 2 to this power */
     PYFENCE_CHANNEL_MOST_INLINE = 32768 /* a longer message is always in a block of its own */
 };
@@ -30,7 +31,7 @@ typedef struct {
     uint64_t kind;
     uint64_t readers;  /* of a broadcast */
     uint64_t ring;     /* the capacity of a pipe or broadcast; create rounds it up */
-    uint64_t maxsize;  /* a queue's bound on messages, or 0 */
+    uint64_t maxsize;  /* a queue's bound on messages, or 0; the values that a Latest keeps */
     uint64_t capacity; /* a queue's bound on bytes, or 0 */
 } pyfence_channel_settings;
 
@@ -98,6 +99,9 @@ int pyfence_channel_publish_step(pyfence_channel_view *view, uint64_t size,
  * leaves the message and sets `size`. */
 int pyfence_channel_try_recv(pyfence_channel *channel, void *buffer, uint64_t room, uint64_t *size,
                              pyfence_channel_view *view);
+/* try_peek is like try_recv, for the newest value of a Latest, which it leaves. */
+int pyfence_channel_try_peek(pyfence_channel *channel, void *buffer, uint64_t room, uint64_t *size,
+                             pyfence_channel_view *view);
 int pyfence_channel_try_borrow(pyfence_channel *channel, pyfence_channel_view *view);
 int pyfence_channel_poll_step(pyfence_channel *channel, pyfence_channel_wait *wait);
 
@@ -118,6 +122,14 @@ int pyfence_channel_backlog(pyfence_channel *channel, uint64_t *count, uint64_t 
                             bool *full);
 
 bool pyfence_broadcast_reader_died(pyfence_channel *channel, uint64_t index);
+
+/* Like join, but PYFENCE_NOT_FOUND if the writer is gone. */
+int pyfence_latest_join_live(pyfence_channel **reader, pyfence_segment *segment);
+
+/* The number of the first value that a reader has neither had nor missed, and for a copy that
+ * nobody uses yet, setting that. */
+uint64_t pyfence_latest_tell(pyfence_channel *reader);
+void pyfence_latest_seek(pyfence_channel *reader, uint64_t cursor, uint64_t missed);
 
 #ifdef __cplusplus
 }

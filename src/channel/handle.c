@@ -22,8 +22,7 @@ static int prepare(pyfence_channel *channel, uint64_t use)
     }
     if ((status = pyfence_region_register(segment->region)) != PYFENCE_OK)
         return status;
-    return segment->role.word && pyfence_role_use(segment) != PYFENCE_OK ? PYFENCE_DROPPED
-                                                                         : PYFENCE_OK;
+    return pyfence_role_use(segment) == PYFENCE_OK ? PYFENCE_OK : PYFENCE_DROPPED;
 }
 
 int pyfence_channel_prepare_for(pyfence_channel *channel, uint64_t use)

@@ -9,11 +9,10 @@
 #include "../shm/members.h"
 #include "../shm/recovery.h"
 #include "channel_layout.h"
+#include "short_lock.h"
 
-enum {
-    PYFENCE_PREPARED = 4, /* beside PYFENCE_SENDS and PYFENCE_RECEIVES in `ready` */
-    PYFENCE_BUSY = 34     /* like PYFENCE_TIMEOUT, but nobody will wake the caller */
-};
+/* Beside PYFENCE_SENDS and PYFENCE_RECEIVES in `ready`. */
+enum { PYFENCE_PREPARED = 4 };
 
 /* How long a receiver polls while others sleep. */
 enum { PYFENCE_POLL_NS = 20000 };
@@ -56,6 +55,9 @@ typedef struct {
 
     /* Without a `message` it only looks. */
     int (*take)(pyfence_channel *channel, pyfence_incoming *message);
+
+    /* Like take, but it gives the newest message and leaves it. NULL if the kind keeps none. */
+    int (*peek)(pyfence_channel *channel, pyfence_incoming *message);
 
     /* PYFENCE_SHUTDOWN or PYFENCE_PEER_DIED if nobody is left on the other side. */
     int (*check_peers)(pyfence_channel *channel);

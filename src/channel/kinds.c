@@ -10,6 +10,7 @@ static const struct {
     [PYFENCE_KIND_PIPE] = {&pyfence_pipe_kind, pyfence_pipe_make},
     [PYFENCE_KIND_QUEUE] = {&pyfence_queue_kind, pyfence_queue_make},
     [PYFENCE_KIND_BROADCAST] = {&pyfence_broadcast_kind, pyfence_broadcast_make},
+    [PYFENCE_KIND_LATEST] = {&pyfence_latest_kind, pyfence_latest_make},
 };
 
 int pyfence_channel_create(pyfence_channel **channel, pyfence_name name,

@@ -53,11 +53,6 @@ typedef struct {
     uint64_t number; /* 0 or 1; a block's `until` is a position plus this */
 } pyfence_lane;
 
-/* A lock's holder that has been waited for in vain, and how far the lane had come then. */
-typedef struct {
-    PYFENCE_ALIGNED uint64_t holder, position;
-} pyfence_stall;
-
 /* The handle of a pipe's end, or of a broadcast's writer or reader. */
 typedef struct {
     pyfence_channel channel;
@@ -76,17 +71,6 @@ bool pyfence_ring_is_valid(uint64_t ring);
 void pyfence_stream_bind(pyfence_stream *stream, uint64_t out, uint64_t reader);
 
 int pyfence_lane_format(pyfence_stream *stream, pyfence_lane *lane);
-
-/* Takes a lock from a dead holder if need be, and then sets `stolen`. PYFENCE_BUSY if a live one
- * keeps it for long, and from then on at once until the holder or the position changes. */
-int pyfence_lane_lock(const pyfence_stream *stream, uint64_t *lock, uint64_t position,
-                      pyfence_stall *stall, bool *stolen);
-
-PYFENCE_HOT void pyfence_lane_unlock(uint64_t *lock)
-{
-    /* Pairs with the acquire in try_lock(). */
-    pyfence_atomic_u64_store(lock, 0, PYFENCE_RELEASE);
-}
 
 /* Finishes what a killed sender left undone. */
 void pyfence_lane_mend(pyfence_stream *stream);

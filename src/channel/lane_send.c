@@ -8,7 +8,6 @@
 
 enum {
     OVERSIZE_BYTES = 32 << 20, /* more unread bytes in oversize messages are taken only as one */
-    LOCK_PATIENCE_NS = 20000000,
     PREFETCH_DISTANCE = 1024
 };
 
@@ -42,59 +41,6 @@ int pyfence_lane_format(pyfence_stream *stream, pyfence_lane *lane)
                   stream->channel.heap.region->path ? lane->ring.capacity : PYFENCE_PAGE);
 }
 
-PYFENCE_HOT bool try_lock(const pyfence_stream *stream, uint64_t *lock, uint64_t holder)
-{
-    /* Pairs with the release in pyfence_lane_unlock(). */
-    return pyfence_atomic_u64_compare_exchange(lock, &holder, stream->channel.heap.region->member,
-                                               PYFENCE_ACQUIRE);
-}
-
-static bool steal(const pyfence_stream *stream, uint64_t *lock)
-{
-    uint64_t holder = pyfence_word(lock);
-
-    return holder && !pyfence_member_alive(stream->channel.heap.region, holder) &&
-           try_lock(stream, lock, holder);
-}
-
-typedef struct {
-    const pyfence_stream *stream;
-    uint64_t *lock;
-} contest;
-
-static int poll_lock(void *context)
-{
-    const contest *it = context;
-
-    return !pyfence_word(it->lock) && try_lock(it->stream, it->lock, 0) ? PYFENCE_OK
-                                                                        : PYFENCE_TIMEOUT;
-}
-
-/* Nobody wakes those who wait for it: it is seldom shared, and held for one short copy. A holder
- * that has lost its processor is no reason to time out, so even a call that must not wait allows
- * for that. One that is stopped costs this patience only once. */
-int pyfence_lane_lock(const pyfence_stream *stream, uint64_t *lock, uint64_t position,
-                      pyfence_stall *stall, bool *stolen)
-{
-    uint64_t holder = pyfence_word(lock);
-    bool known = holder && holder == pyfence_word(&stall->holder) &&
-                 position == pyfence_word(&stall->position);
-    pyfence_timer timer = pyfence_timer_of(known ? 0 : LOCK_PATIENCE_NS);
-    contest it;
-
-    it.stream = stream, it.lock = lock;
-    *stolen = false;
-    if (pyfence_spin_until(poll_lock, &it, &timer) == PYFENCE_OK ||
-        (*stolen = steal(stream, lock)) ||
-        pyfence_sleep_until(NULL, poll_lock, &it, &timer) == PYFENCE_OK)
-        return PYFENCE_OK;
-    if (holder != stream->channel.heap.region->member) { /* a thread of our own cannot be stopped */
-        pyfence_word_set(&stall->holder, holder);
-        pyfence_word_set(&stall->position, position);
-    }
-    return PYFENCE_BUSY;
-}
-
 PYFENCE_HOT void ring_doorbell(const pyfence_stream *stream, uint64_t written)
 {
     if (stream->channel.doorbell[1] >= 0)
@@ -120,9 +66,9 @@ static void recover(pyfence_stream *stream)
 
 void pyfence_lane_mend(pyfence_stream *stream)
 {
-    if (steal(stream, &stream->out->shared->lock)) {
+    if (pyfence_short_steal(stream->channel.heap.region, &stream->out->shared->lock)) {
         recover(stream);
-        pyfence_lane_unlock(&stream->out->shared->lock);
+        pyfence_short_unlock(&stream->out->shared->lock);
     }
 }
 
@@ -130,8 +76,8 @@ PYFENCE_COLD int lock_slowly(pyfence_stream *stream)
 {
     pyfence_lane_shared *shared = stream->out->shared;
     bool stolen;
-    int status = pyfence_lane_lock(stream, &shared->lock, pyfence_word(&shared->write),
-                                   &stream->sending, &stolen);
+    int status = pyfence_short_lock(stream->channel.heap.region, &shared->lock,
+                                    pyfence_word(&shared->write), &stream->sending, &stolen);
 
     if (stolen)
         recover(stream);
@@ -140,7 +86,9 @@ PYFENCE_COLD int lock_slowly(pyfence_stream *stream)
 
 PYFENCE_HOT int lock(pyfence_stream *stream)
 {
-    return try_lock(stream, &stream->out->shared->lock, 0) ? PYFENCE_OK : lock_slowly(stream);
+    return pyfence_short_try_lock(stream->channel.heap.region, &stream->out->shared->lock, 0)
+               ? PYFENCE_OK
+               : lock_slowly(stream);
 }
 
 uint64_t pyfence_lane_slowest(const pyfence_lane *lane)
@@ -227,7 +175,7 @@ int pyfence_lane_admit(pyfence_channel *channel, uint64_t size, uint64_t *grant)
     if (status != PYFENCE_OK)
         return status;
     status = find_place(stream, size, &it);
-    pyfence_lane_unlock(&stream->out->shared->lock);
+    pyfence_short_unlock(&stream->out->shared->lock);
     return status;
 }
 
@@ -255,7 +203,7 @@ int pyfence_lane_append(pyfence_channel *channel, const pyfence_outgoing *messag
     if (status != PYFENCE_OK)
         return status;
     if ((status = find_place(stream, message->size, &it)) != PYFENCE_OK) {
-        pyfence_lane_unlock(&lane->shared->lock);
+        pyfence_short_unlock(&lane->shared->lock);
         return status;
     }
     if (message->block)
@@ -277,7 +225,7 @@ int pyfence_lane_append(pyfence_channel *channel, const pyfence_outgoing *messag
      * pyfence_doorbell_settle() and pyfence_crowd_sleep(). */
     PYFENCE_SEQ_CST_FENCE();
     ring_doorbell(stream, next);
-    pyfence_lane_unlock(&lane->shared->lock);
+    pyfence_short_unlock(&lane->shared->lock);
     pyfence_wake_receivers(channel->out, true);
     return PYFENCE_OK;
 }

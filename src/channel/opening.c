@@ -13,6 +13,7 @@ typedef struct {
     const pyfence_channel_kind *kind;
     const pyfence_channel_settings *settings;
     pyfence_channel *channel;
+    int (*begin)(pyfence_channel *);
 } order;
 
 static int new_handle(pyfence_channel **made, const pyfence_channel_kind *kind,
@@ -93,7 +94,7 @@ int pyfence_channel_make(pyfence_channel **channel, const pyfence_channel_kind *
 {
     pyfence_blueprint blueprint = {0, 0, PYFENCE_PAGE, fill, abandoned, NULL};
     uint64_t body = kind->measure(settings);
-    order it = {NULL, NULL, NULL};
+    order it = {NULL, NULL, NULL, NULL};
     pyfence_segment *segment;
     int status;
 
@@ -130,7 +131,7 @@ int pyfence_channel_open_and(pyfence_channel **channel, const pyfence_channel_ki
 static int join(void *context, pyfence_segment *segment)
 {
     order *it = context;
-    int status = pyfence_channel_open_and(&it->channel, it->kind, segment, it->kind->join);
+    int status = pyfence_channel_open_and(&it->channel, it->kind, segment, it->begin);
 
     if (status == PYFENCE_WRONG_VERSION)
         pyfence_segment_close(segment);
@@ -140,10 +141,17 @@ static int join(void *context, pyfence_segment *segment)
 int pyfence_channel_attach(pyfence_channel **channel, const pyfence_channel_kind *kind,
                            const char *name, int64_t timeout_ns)
 {
-    order it = {NULL, NULL, NULL};
+    return pyfence_channel_attach_and(channel, kind, name, timeout_ns, kind->join);
+}
+
+int pyfence_channel_attach_and(pyfence_channel **channel, const pyfence_channel_kind *kind,
+                               const char *name, int64_t timeout_ns,
+                               int (*begin)(pyfence_channel *))
+{
+    order it = {NULL, NULL, NULL, NULL};
     int status;
 
-    it.kind = kind;
+    it.kind = kind, it.begin = begin;
     if (!channel)
         return PYFENCE_INVALID;
     if ((status = pyfence_attach(name, kind->number, timeout_ns, join, &it)) == PYFENCE_OK)

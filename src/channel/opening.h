@@ -15,8 +15,12 @@ int pyfence_channel_make(pyfence_channel **channel, const pyfence_channel_kind *
 int pyfence_channel_open_and(pyfence_channel **channel, const pyfence_channel_kind *kind,
                              pyfence_segment *segment, int (*begin)(pyfence_channel *));
 
+/* The first begins with the kind's join. */
 int pyfence_channel_attach(pyfence_channel **channel, const pyfence_channel_kind *kind,
                            const char *name, int64_t timeout_ns);
+int pyfence_channel_attach_and(pyfence_channel **channel, const pyfence_channel_kind *kind,
+                               const char *name, int64_t timeout_ns,
+                               int (*begin)(pyfence_channel *));
 
 /* Binds the handle to a role, and takes it: one that is vacant, or that of an imported handle. */
 int pyfence_channel_claim(pyfence_channel *channel, uint64_t role, uint64_t uses);

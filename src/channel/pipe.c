@@ -138,12 +138,12 @@ static int watch(pyfence_channel *channel, int *descriptor)
 
     *descriptor = channel->doorbell[0];
     if (pyfence_lane_is_empty(stream, &cursor) &&
-        pyfence_lane_lock(stream, &stream->reader->settling,
-                          pyfence_word(&stream->in->shared->bell), &stream->settling,
-                          &stolen) == PYFENCE_OK) {
+        pyfence_short_lock(stream->channel.heap.region, &stream->reader->settling,
+                           pyfence_word(&stream->in->shared->bell), &stream->settling,
+                           &stolen) == PYFENCE_OK) {
         pyfence_doorbell_settle(&stream->in->shared->bell, *descriptor, pyfence_lane_is_empty,
                                 stream);
-        pyfence_lane_unlock(&stream->reader->settling);
+        pyfence_short_unlock(&stream->reader->settling);
     }
     return PYFENCE_OK;
 }

@@ -25,8 +25,8 @@ PYFENCE_COLD void deliver(pyfence_channel *channel, const pyfence_incoming *mess
     pyfence_heap_sweep_if_due(&channel->heap); /* a receiver with a backlog never waits */
 }
 
-int pyfence_channel_try_recv(pyfence_channel *channel, void *buffer, uint64_t room, uint64_t *size,
-                             pyfence_channel_view *view)
+PYFENCE_HOT int fetch(pyfence_channel *channel, bool peeks, void *buffer, uint64_t room,
+                      uint64_t *size, pyfence_channel_view *view)
 {
     pyfence_incoming message = {NULL, 0, false, 0, NULL};
     int status = pyfence_channel_ready(channel, PYFENCE_RECEIVES);
@@ -35,15 +35,29 @@ int pyfence_channel_try_recv(pyfence_channel *channel, void *buffer, uint64_t ro
     if (view)
         view->data = NULL;
     if (status == PYFENCE_OK)
-        status = channel->kind->take(channel, &message);
+        status = (peeks ? channel->kind->peek : channel->kind->take)(channel, &message);
     *size = message.size;
     if (status != PYFENCE_OK)
         return status;
-    pyfence_word_set(&channel->streak, pyfence_word(&channel->streak) + 1);
-    keep_descriptor_in_step(channel);
+    if (!peeks) {
+        pyfence_word_set(&channel->streak, pyfence_word(&channel->streak) + 1);
+        keep_descriptor_in_step(channel);
+    }
     if (message.block)
         deliver(channel, &message, view);
     return PYFENCE_OK;
+}
+
+int pyfence_channel_try_recv(pyfence_channel *channel, void *buffer, uint64_t room, uint64_t *size,
+                             pyfence_channel_view *view)
+{
+    return fetch(channel, false, buffer, room, size, view);
+}
+
+int pyfence_channel_try_peek(pyfence_channel *channel, void *buffer, uint64_t room, uint64_t *size,
+                             pyfence_channel_view *view)
+{
+    return channel->kind->peek ? fetch(channel, true, buffer, room, size, view) : PYFENCE_STATE;
 }
 
 int pyfence_channel_try_borrow(pyfence_channel *channel, pyfence_channel_view *view)

@@ -160,6 +160,11 @@ int pyfence_role_use(pyfence_segment *handle)
     pyfence_role *role = &handle->role;
     uint64_t seen;
 
+    if (!role->word) {
+        if (role->number)
+            let_go_of_inherited(handle);
+        return PYFENCE_OK;
+    }
     do {
         seen = pyfence_load(role->word);
         if (!is_open(seen))

@@ -42,7 +42,8 @@ int pyfence_role_claim(pyfence_segment *handle);
 int pyfence_role_adopt(pyfence_segment *handle);
 
 /* Makes this member the user: at first use, and later if there is none. PYFENCE_STATE if an
- * exclusive role has ended. */
+ * exclusive role has ended. A role may have a number but no word, as a Latest's readers do: then
+ * nobody learns of its end, and this only gives up the other roles that a child has inherited. */
 int pyfence_role_use(pyfence_segment *handle);
 
 /* Before a copy is made for another process, whose description `theirs` is to keep the role. */

@@ -20,7 +20,8 @@ enum {
     PYFENCE_KIND_PIPE = 1,
     PYFENCE_KIND_QUEUE = 2,
     PYFENCE_KIND_BROADCAST = 3,
-    PYFENCE_KINDS = 4
+    PYFENCE_KIND_LATEST = 4,
+    PYFENCE_KINDS = 5
 };
 
 /* A status beyond status.h: not yet, so ask again. */

@@ -147,12 +147,10 @@ def test_going_round_the_mapping_of_a_file_is_refused(use):
         model.check(scenario)
 
 
-@pytest.mark.parametrize("use", [lambda: pf.SharedArray(2, "i8"), lambda: pf.Latest.attach("a")])
-def test_shared_objects_that_have_no_model_are_refused(use, monkeypatch):
-    for name in ("SharedArray", "Latest"):
-        monkeypatch.setattr(pf, name, type(name, (), {}), raising=False)
+def test_shared_objects_that_have_no_model_are_refused(monkeypatch):
+    monkeypatch.setattr(pf, "SharedArray", type("SharedArray", (), {}), raising=False)
     with pytest.raises(model.Unsupported, match="use a Segment"):
-        model.check(lambda: [use])
+        model.check(lambda: [lambda: pf.SharedArray(2, "i8")])
 
 
 def test_a_subclass_of_mmap_is_refused():

@@ -200,7 +200,8 @@ static void sender_that_dies_with_the_lock(void)
     bool stolen;
 
     OK(put(out, SHORT, 0));
-    OK(pyfence_lane_lock(stream, &stream->out->shared->lock, write, &stream->sending, &stolen));
+    OK(pyfence_short_lock(stream->channel.heap.region, &stream->out->shared->lock, write,
+                          &stream->sending, &stolen));
     stream->out->shared->write = write;
     die();
 }

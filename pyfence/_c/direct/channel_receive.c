@@ -1,4 +1,4 @@
-/* The hot calls that receive from a Connection, a Broadcast or a Queue. */
+/* The hot calls that receive from a channel. */
 #include "channel_steps.h"
 #include "pickles.h"
 
@@ -13,7 +13,9 @@ enum {
     GATHER,
     BORROW,
     POLL,
-    POLL_PRIVATELY
+    POLL_PRIVATELY,
+    PEEK,
+    PEEK_BYTES
 };
 
 /* As a timeout, it is zero and makes no step. A batch that looked again would keep catching up with
@@ -35,10 +37,22 @@ static int await_message(Call *call)
     return status == PYFENCE_AGAIN ? make_steps(call, poll_step, NULL) : status;
 }
 
+/* The wait for a first value to peek at is left to the twin. */
+PYFENCE_HOT int attempt(const Call *call, void *buffer, uint64_t room, uint64_t *size,
+                        pyfence_channel_view *view)
+{
+    int status;
+
+    if (!call->peeks)
+        return pyfence_channel_try_recv(call->handle->state, buffer, room, size, view);
+    status = pyfence_channel_try_peek(call->handle->state, buffer, room, size, view);
+    return status == PYFENCE_TIMEOUT ? DECLINE : status;
+}
+
 PYFENCE_COLD int copy_long(Call *call, void *buffer, uint64_t room, uint64_t *size)
 {
     PyThreadState *thread = PyEval_SaveThread();
-    int status = pyfence_channel_try_recv(call->handle->state, buffer, room, size, NULL);
+    int status = attempt(call, buffer, room, size, NULL);
 
     call->error = status == PYFENCE_SYSTEM ? errno : 0;
     PyEval_RestoreThread(thread);
@@ -51,8 +65,7 @@ PYFENCE_HOT int receive(Call *call, void *buffer, uint64_t room, uint64_t *size,
 {
     int status;
 
-    while ((status = pyfence_channel_try_recv(call->handle->state, buffer, room, size, view)) ==
-               PYFENCE_TIMEOUT &&
+    while ((status = attempt(call, buffer, room, size, view)) == PYFENCE_TIMEOUT &&
            call->timeout != one_look && (status = await_message(call)) == PYFENCE_OK) {
     }
     return status;
@@ -77,9 +90,8 @@ static int receive_as_bytes(Call *call, Arrival *it)
 
     if (!bytes)
         return RAISED;
-    status = room < LONG_COPY
-                 ? pyfence_channel_try_recv(call->handle->state, into, room, &it->size, NULL)
-                 : copy_long(call, into, room, &it->size);
+    status = room < LONG_COPY ? attempt(call, into, room, &it->size, NULL)
+                              : copy_long(call, into, room, &it->size);
     if (status == PYFENCE_OK) {
         it->large = it->size == room ? Py_NewRef(bytes)
                                      : PyBytes_FromStringAndSize(into, (Py_ssize_t)it->size);
@@ -123,13 +135,15 @@ PYFENCE_HOT int receive_any(Call *call, Arrival *it, bool in_place)
 typedef enum { AS_OBJECT, AS_BYTES, IN_PLACE } Form;
 
 /* Unpickles outside the handle, since that may run any code. */
-PYFENCE_HOT int take(Call *call, PyObject *self, PyObject *timeout, Form form, PyObject **result)
+PYFENCE_HOT int take(Call *call, PyObject *self, PyObject *timeout, Form form, bool peeks,
+                     PyObject **result)
 {
     Arrival it;
     int status;
 
     if (!begin(call, self, PYFENCE_RECEIVES, timeout))
         return DECLINE;
+    call->peeks = peeks;
     if ((status = end(call, receive_any(call, &it, form != AS_BYTES))) != PYFENCE_OK)
         return status;
     if (!it.large && it.view.data) {
@@ -163,7 +177,7 @@ PYFENCE_HOT bool is_served(int index, PyObject *self)
         Call call;                                                                     \
                                                                                        \
         if (is_served(index, self) && find_timeout(args, nargs, kwnames, 0, &timeout)) \
-            status = take(&call, self, timeout, form, &result);                        \
+            status = take(&call, self, timeout, form, index >= PEEK, &result);         \
         if (status == PYFENCE_OK)                                                      \
             return result;                                                             \
         return fail(&call, status, &channel_receive_calls[index], ARGUMENTS);          \
@@ -175,6 +189,8 @@ RECEIVER(get, GET, AS_OBJECT, queue_timeout)
 RECEIVER(get_nowait, GET_NOWAIT, AS_OBJECT, no_timeout)
 RECEIVER(get_bytes, GET_BYTES, AS_BYTES, queue_timeout)
 RECEIVER(take_, TAKE, IN_PLACE, next_timeout)
+RECEIVER(peek, PEEK, AS_OBJECT, next_timeout)
+RECEIVER(peek_bytes, PEEK_BYTES, AS_BYTES, next_timeout)
 
 /* A message that does not fit is left to the twin. */
 PYFENCE_HOT int receive_into(Call *call, void *buffer, uint64_t room, uint64_t *size)
@@ -224,7 +240,8 @@ static PyObject *gather(PARAMETERS)
     while (status == PYFENCE_OK && (uint64_t)PyList_Size(args[0]) < limit) {
         PyObject *item = NULL;
 
-        status = take(&call, self, one_look, args[2] == Py_True ? AS_OBJECT : AS_BYTES, &item);
+        status =
+            take(&call, self, one_look, args[2] == Py_True ? AS_OBJECT : AS_BYTES, false, &item);
         if (status == PYFENCE_OK &&
             (PyList_Append(args[0], item) < 0 ||
              (PyList_Size(args[0]) % BATCH == 0 && PyErr_CheckSignals() < 0)))
@@ -300,9 +317,19 @@ static PyObject *introduce(PARAMETERS)
 }
 
 Hot channel_receive_calls[] = {
-    HOT("recv", recv_),  HOT("recv_bytes", recv_bytes), HOT("recv_bytes_into", recv_bytes_into),
-    HOT("get", get),     HOT("get_nowait", get_nowait), HOT("get_bytes", get_bytes),
-    HOT("_take", take_), HOT("_gather", gather),        HOT("borrow", borrow),
-    HOT("poll", poll_),  HOT("_poll", poll_privately),  HOT("_introduce", introduce),
+    HOT("recv", recv_),
+    HOT("recv_bytes", recv_bytes),
+    HOT("recv_bytes_into", recv_bytes_into),
+    HOT("get", get),
+    HOT("get_nowait", get_nowait),
+    HOT("get_bytes", get_bytes),
+    HOT("_take", take_),
+    HOT("_gather", gather),
+    HOT("borrow", borrow),
+    HOT("poll", poll_),
+    HOT("_poll", poll_privately),
+    HOT("peek", peek),
+    HOT("peek_bytes", peek_bytes),
+    HOT("_introduce", introduce),
     HOT(NULL, NULL),
 };

@@ -20,7 +20,8 @@ typedef struct {
     PyObject *timeout; /* as it was given, or NULL */
     uint64_t use;
     bool entered;
-    int error; /* errno, from a step */
+    bool peeks; /* at a Latest's newest value, in place of receiving */
+    int error;  /* errno, from a step */
     pyfence_channel_wait wait;
 } Call;
 
@@ -66,7 +67,7 @@ bool read_timeout(PyObject *timeout, int64_t *ns);
 /* Enters the handle. False if the call must be declined. */
 PYFENCE_HOT bool begin(Call *call, PyObject *self, uint64_t use, PyObject *timeout)
 {
-    *call = (Call){(Handle *)self, timeout, use, true, 0, {PYFENCE_FOREVER, 0, 0, 0}};
+    *call = (Call){(Handle *)self, timeout, use, true, false, 0, {PYFENCE_FOREVER, 0, 0, 0}};
     if (timeout && timeout != Py_None && !read_timeout(timeout, &call->wait.timeout_ns))
         return false;
     return enter(call->handle);

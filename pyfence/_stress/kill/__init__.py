@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 
 from ..job import Failure, Job
-from . import creators, queues, streams
+from . import creators, latest, queues, streams
 from .round import Round, Unavailable, require
 
 ROUNDS: tuple[Callable[[Round], None], ...] = (
@@ -25,6 +25,9 @@ ROUNDS: tuple[Callable[[Round], None], ...] = (
     streams.stream_in_little_room,
     streams.broadcast_writer,
     creators.creator,
+    latest.latest_reader,
+    latest.latest_writer,
+    latest.latest_in_little_room,
     queues.many_consumers,
 )
 

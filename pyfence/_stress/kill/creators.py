@@ -4,7 +4,7 @@ import os
 import tempfile
 from typing import Any
 
-from ... import Broadcast, Connection, Queue, Segment
+from ... import Broadcast, Connection, Latest, Queue, Segment
 from .room import use_folder
 from .round import Round, require
 
@@ -13,6 +13,7 @@ _KINDS: list[tuple[Any, dict[str, int]]] = [
     (Queue, {}),
     (Connection, {}),
     (Broadcast, {"readers": 1}),
+    (Latest, {}),
 ]
 
 

@@ -216,4 +216,4 @@ MODELS["multiprocessing.resource_tracker"] = dict.fromkeys(
     ("register", "unregister"), lambda name, rtype: None
 )
 MODELS.setdefault("pyfence", {})["Segment"] = _Segment
-MODELS["pyfence"].update(Latest=_Unmodelled, SharedArray=_Unmodelled)
+MODELS["pyfence"]["SharedArray"] = _Unmodelled

@@ -1,0 +1,68 @@
+/* A Latest: the newest values of one writer, which knows nothing of its readers.
+ *
+ * Value n is described in slot n modulo their number. `published` counts the values, and serves as
+ * the sequence of a sequence lock over all the slots. There are more slots than kept values, so the
+ * writer is never in one that a reader looks for, and a killed writer leaves all of those whole.
+ *
+ *   writer                          reader
+ *   release fence                   load published, and choose a value
+ *   store to the next slot          load its slot
+ *   store published                 acquire fence
+ *                                   load published: has the writer come round to that slot?
+ *
+ * A short value is in its slot. A long one is in a block, which is queued until the value has been
+ * dropped. The reader holds the block and then looks once more; from there on it can take as long
+ * as it likes. So a reader races with the writer for a few cache misses, however long the value.
+ *
+ * The writer has role 0. Readers have the number 1 but no role word, and their cursors are private.
+ */
+#ifndef PYFENCE_CHANNEL_LATEST_H
+#define PYFENCE_CHANNEL_LATEST_H
+
+#include "handle.h"
+
+enum {
+    PYFENCE_LATEST_MOST_ROOM = 2048, /* for a value in its slot */
+    PYFENCE_LATEST_GRACE = 3 /* a small block stays for so many more values, which come quickly */
+};
+
+typedef struct {
+    uint64_t published;
+    uint64_t gap[15];
+    uint64_t lock; /* for the threads and processes that share the writer */
+} pyfence_latest_shared;
+
+typedef struct {
+    pyfence_channel channel;
+    pyfence_latest_shared *shared;
+    PYFENCE_ALIGNED uint64_t slots, slot_size;
+    pyfence_stall stall;
+    uint64_t cursor; /* the first value that this reader has neither had nor missed */
+    uint64_t missed;
+} pyfence_latest;
+
+/* A slot has the value's size, and then its bytes or its block's number. */
+PYFENCE_HOT uint64_t *pyfence_latest_slot(const pyfence_latest *it, uint64_t value)
+{
+    return (uint64_t *)(void *)(pyfence_channel_body(&it->channel) +
+                                (value & (it->slots - 1)) * it->slot_size);
+}
+
+/* The first of the newest `count` values that is not before `cursor`. */
+PYFENCE_HOT uint64_t pyfence_latest_first(uint64_t published, uint64_t count, uint64_t cursor)
+{
+    return published - cursor > count ? published - count : cursor;
+}
+
+/* The count of values at which this one's block may be freed. */
+PYFENCE_HOT uint64_t pyfence_latest_until(const pyfence_latest *it, uint64_t value, uint64_t size)
+{
+    return value + it->channel.settings.maxsize + 1 +
+           (size <= PYFENCE_GRAIN ? PYFENCE_LATEST_GRACE : 0);
+}
+
+int pyfence_latest_append(pyfence_channel *channel, const pyfence_outgoing *message);
+int pyfence_latest_take(pyfence_channel *channel, pyfence_incoming *message);
+int pyfence_latest_peek(pyfence_channel *channel, pyfence_incoming *message);
+
+#endif
