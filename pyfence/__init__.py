@@ -4,6 +4,7 @@ Fences: mb, wmb, rmb and fence between CPUs; dma_* and io_* for devices.
 Atomics: AtomicU64 and its kin, and AtomicArray.
 Hand-offs in memory that you provide: Fifo, MBarrier, Signal with put_signal, and CopyEngine.
 Between processes: Segment, Pipe, Queue, Broadcast and Latest.
+Safe from a killed process: Lock, RLock, Semaphore, Event, Condition and Barrier.
 To find a missing fence: pyfence.model.
 """
 
@@ -33,7 +34,7 @@ from ._atomics.fences import (
     wmb,
 )
 from ._core.backend import ffi, lib
-from ._core.errors import Error, LayoutError, MessageTooLarge, PeerDied
+from ._core.errors import Error, LayoutError, MessageTooLarge, OwnerDied, PeerDied
 from ._core.order import ACQ_REL, ACQUIRE, RELAXED, RELEASE, SEQ_CST, Order
 
 __version__ = "0.1.0"
@@ -55,20 +56,28 @@ __all__ = [
     "AtomicU16",
     "AtomicU32",
     "AtomicU64",
+    "Barrier",
+    "BoundedSemaphore",
     "Broadcast",
+    "Condition",
     "Connection",
     "CopyEngine",
     "Error",
+    "Event",
     "Fifo",
     "Latest",
     "LayoutError",
+    "Lock",
     "MBarrier",
     "MessageTooLarge",
     "Order",
+    "OwnerDied",
     "PeerDied",
     "Pipe",
     "Queue",
+    "RLock",
     "Segment",
+    "Semaphore",
     "Signal",
     "cpu_relax",
     "dma_mb",
@@ -101,6 +110,13 @@ _LAZY = {
     "Queue": "_channels",
     "Segment": "_shm",
     "Signal": "_handoffs.signal",
+    "Barrier": "_sync",
+    "BoundedSemaphore": "_sync",
+    "Condition": "_sync",
+    "Event": "_sync",
+    "Lock": "_sync",
+    "RLock": "_sync",
+    "Semaphore": "_sync",
     "get_include": "_info",
     "info": "_info",
     "put_signal": "_handoffs.signal",
@@ -120,6 +136,7 @@ if TYPE_CHECKING:
     from ._handoffs.signal import Signal, put_signal
     from ._info import get_include, info
     from ._shm import Segment
+    from ._sync import Barrier, BoundedSemaphore, Condition, Event, Lock, RLock, Semaphore
 else:
     del TYPE_CHECKING
 

@@ -19,6 +19,8 @@ const char *pyfence_status_text(int status)
         [PYFENCE_EXISTS] = "a running process holds the name",
         [PYFENCE_NOT_FOUND] = "no running process holds the name",
         [PYFENCE_REFUSED] = "all who may attach have done so",
+        [PYFENCE_OWNER_DIED] = "a process died while it held the lock",
+        [PYFENCE_BROKEN] = "the barrier is broken",
     };
 
     return (unsigned)status < sizeof texts / sizeof *texts ? texts[status] : "unknown status";

@@ -22,7 +22,9 @@ enum {
     PYFENCE_PEER_DIED = 12,    /* the other side of a channel went away without closing it */
     PYFENCE_EXISTS = 13,       /* a running process holds the name */
     PYFENCE_NOT_FOUND = 14,    /* no running process does */
-    PYFENCE_REFUSED = 15       /* all who may attach have done so */
+    PYFENCE_REFUSED = 15,      /* all who may attach have done so */
+    PYFENCE_OWNER_DIED = 16,   /* a process died while it held the lock */
+    PYFENCE_BROKEN = 17        /* the barrier is broken */
 };
 
 /* A timeout is an int64_t of nanoseconds: 0 does not wait, and a negative one waits for ever. */

@@ -15,7 +15,7 @@ from checks.wheels import PYTEST
 pytestmark = pytest.mark.timeout(600)
 
 STAND_INS = Path(__file__).with_name("stand_ins")
-WAITS = [path for path in library_sources() if path.parent.name not in ("shm", "channel")]
+WAITS = [path for path in library_sources() if path.parent.name not in ("shm", "sync", "channel")]
 CHANNELS = ["tests/shm", "tests/channels", "--ignore=tests/channels/test_like_multiprocessing.py"]
 
 

@@ -8,7 +8,7 @@ from .._core.backend import accelerate
 from .._core.handle import Word
 from .._core.hook import StandIn
 from .._core.memory import Memory, whole_number
-from .._core.order import SEQ_CST, Order
+from .._core.order import RELAXED, SEQ_CST, Order
 from .scalar import SCALARS, Scalar
 from .words import HOT, Words
 
@@ -43,6 +43,16 @@ class Atomic(Words[T], Word, Generic[T, V]):
     def nbytes(cls) -> int:
         """The size of the word, which is also the alignment that it needs."""
         return cls._type.size
+
+    @classmethod
+    def shared(cls, value: V | int = 0) -> Self:
+        """A word that can be passed to other processes, as a multiprocessing.Value can."""
+        from .._sync import shared_word  # it stands on this layer, and is slow to import
+
+        first = cls._type.operand(value)
+        self = cls.from_buffer(*shared_word())
+        self._lease.state[0] = first  # type: ignore[union-attr]
+        return self
 
     @classmethod
     def from_buffer(cls, buffer: Buffer, offset: Integer = 0) -> Self:
@@ -83,6 +93,14 @@ class Atomic(Words[T], Word, Generic[T, V]):
 
     def _reopen(self) -> tuple[Callable[..., Self], tuple[Any, ...]]:
         return type(self).from_buffer, ()
+
+    def __repr__(self) -> str:
+        lease = getattr(self, "_lease", None)
+        if lease is None:
+            return super().__repr__()
+        # Not a load(), which the model checker would take for a step of the program.
+        value = self._counted(self._type.function("load"), (lease.state, RELAXED))
+        return f"<pyfence.{type(self).__name__} {value} on {lease.memory.address:#x}>"
 
     def load(self, order: Order = SEQ_CST) -> T:
         """Return the value. `order` is RELAXED, ACQUIRE or SEQ_CST."""

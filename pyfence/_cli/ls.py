@@ -1,4 +1,4 @@
-"""List this user's segments and channels, the processes that hold them, and how full they are."""
+"""List this user's segments, channels and locks, their state, and the processes that hold them."""
 
 import argparse
 import glob
@@ -35,16 +35,19 @@ def _backlog(file: Any, path: str) -> dict[str, Any]:
 
 
 def _describe(path: str) -> dict[str, Any]:
-    from .._shm.file import inspect
+    from .._shm.file import CHANNEL_KINDS, SYNC_KINDS, inspect
+    from .._sync import summary
 
-    entry: dict[str, Any] = dict.fromkeys(("name", "kind", "messages", "unread", "limit"))
+    entry: dict[str, Any] = dict.fromkeys(("name", "kind", "messages", "unread", "limit", "state"))
     entry["memory"] = os.stat(path).st_blocks * 512
     file, entry["alive"] = inspect(path)
     if file:  # or it is half made, or of another version
         entry["name"], entry["kind"] = file.name, file.kind
-        if file.kind != "Segment":
-            with suppress(LayoutError):
+        with suppress(LayoutError):
+            if file.kind in CHANNEL_KINDS:
                 entry |= _backlog(file, path)
+            elif file.kind in SYNC_KINDS:
+                entry["state"] = summary(file)
     return entry
 
 
@@ -73,9 +76,9 @@ def _size(nbytes: int) -> str:
     return f"{nbytes / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
-def _waiting(entry: dict[str, Any]) -> str:
+def _state(entry: dict[str, Any]) -> str:
     if entry["limit"] is None:
-        return "-"
+        return entry["state"] or "-"
     most, room = entry["limit"]["messages"], entry["limit"]["bytes"]
     messages = f"{entry['messages']}{f' of {most}' if most else ''}"
     return f"{messages}, {_size(entry['unread'])}{f' of {_size(room)}' if room else ''}"
@@ -84,7 +87,7 @@ def _waiting(entry: dict[str, Any]) -> str:
 def render(report: dict[str, Any]) -> str:
     if not report["segments"]:
         return "No segments."
-    rows = [("NAME", "KIND", "MEMORY", "MESSAGES", "HOLDERS")]
+    rows = [("NAME", "KIND", "MEMORY", "STATE", "HOLDERS")]
     for entry in report["segments"]:
         name = entry["name"] or "?"
         holders = " ".join(map(str, entry["holders"])) or "unknown"
@@ -93,7 +96,7 @@ def render(report: dict[str, Any]) -> str:
                 name if name.isprintable() else ascii(name),
                 entry["kind"] or "?",
                 _size(entry["memory"]),
-                _waiting(entry),
+                _state(entry),
                 holders if entry["alive"] else "none: run `pyfence clean`",
             )
         )

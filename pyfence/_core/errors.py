@@ -23,3 +23,9 @@ class PeerDied(Error, BrokenPipeError, EOFError):
     """The process at the other end went away without closing it."""
 
     __module__ = "pyfence"
+
+
+class OwnerDied(Error):
+    """A process died while it held the lock, so what the lock guards may be half changed."""
+
+    __module__ = "pyfence"

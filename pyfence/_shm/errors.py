@@ -14,7 +14,7 @@ def error_for(status: int, kind: str, name: str | None = None) -> Exception:
     number = ffi.errno
     if status == lib.PYFENCE_SYSTEM and number == errno.ENOSYS:
         return NotImplementedError(
-            f"Segment, Pipe, Queue and Broadcast need Linux or macOS, and this is {sys.platform}; "
+            f"segments, channels and locks need Linux or macOS, and this is {sys.platform}; "
             "use multiprocessing, or a Fifo on multiprocessing.shared_memory"
         )
     if status == lib.PYFENCE_SYSTEM or status in _ABOUT_THE_NAME:

@@ -17,7 +17,10 @@ from .descriptors import Descriptor, borrow, close_all, duplicates
 from .errors import check, error_for
 from .pointers import OwnedPointer
 
-KINDS = ("Segment", "Connection", "Queue", "Broadcast", "Latest")  # in the order of PYFENCE_KIND_*
+# In the order of PYFENCE_KIND_*.
+CHANNEL_KINDS = ("Connection", "Queue", "Broadcast", "Latest")
+SYNC_KINDS = ("Lock", "RLock", "Semaphore", "BoundedSemaphore", "Event", "Condition", "Barrier")
+KINDS = ("Segment", *CHANNEL_KINDS, *SYNC_KINDS, "Arena")
 
 
 def _call(function: Callable[..., int], arguments: tuple[Any, ...]) -> int:

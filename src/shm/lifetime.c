@@ -101,9 +101,13 @@ void pyfence_process_exiting(void)
     pyfence_mutex_lock(&pyfence_process.mutex);
     pyfence_process.exiting = true;
     EACH_REGION(region)
-    EACH_HANDLE(handle, region)
-    if (handle->role.word)
-        pyfence_role_exiting(handle);
+    {
+        if (region->on_leaving)
+            region->on_leaving(region);
+        EACH_HANDLE(handle, region)
+        if (handle->role.word)
+            pyfence_role_exiting(handle);
+    }
     pyfence_mutex_unlock(&pyfence_process.mutex);
 }
 

@@ -1,5 +1,13 @@
 #include "members.h"
 
+int pyfence_member_draw(pyfence_region *region, uint64_t *serials, uint64_t *serial)
+{
+    *serial = pyfence_atomic_u64_fetch_add(serials, 1, PYFENCE_RELAXED) + 1;
+    if (!*serial || *serial >> 48)
+        return PYFENCE_CORRUPT;
+    return pyfence_region_lock(region, PYFENCE_BYTE_MEMBERS + *serial, PYFENCE_SHARED);
+}
+
 bool pyfence_member_alive(const pyfence_region *region, uint64_t id)
 {
     uint64_t serial = id >> PYFENCE_SLOT_BITS;

@@ -77,10 +77,7 @@ int pyfence_region_register(pyfence_region *region)
 
     if (region->member)
         return PYFENCE_OK;
-    serial = pyfence_atomic_u64_fetch_add(&region->ownership->serials, 1, PYFENCE_RELAXED) + 1;
-    if (!serial || serial >> 48)
-        return PYFENCE_CORRUPT;
-    if ((status = pyfence_region_lock(region, PYFENCE_BYTE_MEMBERS + serial, PYFENCE_SHARED)) !=
+    if ((status = pyfence_member_draw(region, &region->ownership->serials, &serial)) !=
             PYFENCE_OK ||
         (status = find_slot(region, serial, &slot)) != PYFENCE_OK)
         return status;
@@ -91,7 +88,9 @@ int pyfence_region_register(pyfence_region *region)
 
 void pyfence_region_unregister(pyfence_region *region)
 {
-    if (region->member)
+    if (region->on_leaving)
+        region->on_leaving(region);
+    if (region->member && region->slot)
         pyfence_swap(&region->slot->id, region->member, 0);
 }
 

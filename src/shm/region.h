@@ -39,9 +39,12 @@ typedef struct {
 
 typedef struct pyfence_region {
     unsigned char *base;
-    pyfence_ownership *ownership;    /* NULL in a plain segment */
+    pyfence_ownership *ownership;    /* NULL unless it is a channel */
     PYFENCE_ALIGNED uint64_t member; /* this process's id there, or 0 */
     pyfence_member *slot;
+
+    /* If the layer above sets it, it is called at exit and at the last close, under the mutex. */
+    void (*on_leaving)(struct pyfence_region *region);
 
     int file;        /* takes no locks, so it sees all of them, and can be mapped and passed on */
     int locks;       /* a description that no other process shares, or -1 */

@@ -21,7 +21,15 @@ enum {
     PYFENCE_KIND_QUEUE = 2,
     PYFENCE_KIND_BROADCAST = 3,
     PYFENCE_KIND_LATEST = 4,
-    PYFENCE_KINDS = 5
+    PYFENCE_KIND_LOCK = 5,
+    PYFENCE_KIND_RLOCK = 6,
+    PYFENCE_KIND_SEMAPHORE = 7,
+    PYFENCE_KIND_BOUNDED_SEMAPHORE = 8,
+    PYFENCE_KIND_EVENT = 9,
+    PYFENCE_KIND_CONDITION = 10,
+    PYFENCE_KIND_BARRIER = 11,
+    PYFENCE_KIND_ARENA = 12, /* of unnamed locks and their kin */
+    PYFENCE_KINDS = 13
 };
 
 /* A status beyond status.h: not yet, so ask again. */

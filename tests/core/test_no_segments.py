@@ -16,6 +16,11 @@ CALLS = {
     "Queue.attach": lambda: pf.Queue.attach("name"),
     "Broadcast.create": lambda: pf.Broadcast.create(readers=1),
     "Broadcast.attach": lambda: pf.Broadcast.attach("name"),
+    "Lock": lambda: pf.Lock(),
+    "Condition": lambda: pf.Condition(),
+    "Event.create": lambda: pf.Event.create("name"),
+    "Semaphore.attach": lambda: pf.Semaphore.attach("name"),
+    "AtomicU64.shared": lambda: pf.AtomicU64.shared(),
 }
 
 

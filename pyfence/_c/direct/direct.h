@@ -47,12 +47,12 @@ typedef struct {
     {{name, (PyCFunction)(void (*)(void))function, METH_FASTCALL | METH_KEYWORDS, NULL}, 0, 0, 0}
 
 extern Hot fence_calls[], atomic_calls[], array_calls[], fifo_calls[], mbarrier_calls[],
-    signal_calls[], channel_send_calls[], channel_receive_calls[];
+    signal_calls[], sync_calls[], channel_send_calls[], channel_receive_calls[];
 
 /* Objects that fast paths recognise by identity. */
 extern struct Known {
     PyObject *orders[PYFENCE_SEQ_CST + 1];
-    PyObject *order, *timeout, *op, *set, *add, *count, *obj, *base, *numpy;
+    PyObject *order, *timeout, *block, *op, *set, *add, *count, *obj, *base, *numpy;
     const PyGetSetDef *view_obj; /* memoryview.obj without a look-up, or NULL */
     int64_t recheck_ns;
     uint64_t forks; /* ONE_FORK for each fork that led to this process */

@@ -18,6 +18,7 @@ static const struct {
     {"fifo", fifo_calls},
     {"mbarrier", mbarrier_calls},
     {"signal", signal_calls},
+    {"sync", sync_calls},
     {"channel send", channel_send_calls},
     {"channel receive", channel_receive_calls},
 };
@@ -101,6 +102,7 @@ static bool intern_names(void)
         {&known.obj, "obj"},         {&known.base, "base"},   {&known.order, "order"},
         {&known.timeout, "timeout"}, {&known.op, "op"},       {&known.set, "set"},
         {&known.add, "add"},         {&known.count, "count"}, {&known.numpy, "numpy"},
+        {&known.block, "block"},
     };
 
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
