@@ -5,7 +5,17 @@ from importlib import import_module
 from ..row import Row
 from . import crowds
 
-MODULES = ["calls", "fifo", "c_fifo", "barriers", "copies", "channels", "conditions", "checker"]
+MODULES = [
+    "calls",
+    "fifo",
+    "c_fifo",
+    "barriers",
+    "copies",
+    "channels",
+    "conditions",
+    "pools",
+    "checker",
+]
 
 
 def all_rows(largest: int, most_peers: int) -> list[Row]:

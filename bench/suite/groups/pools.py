@@ -1,0 +1,74 @@
+"""The standard library's pools, on pyfence.multiprocessing and on multiprocessing."""
+
+import ctypes
+import signal
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from ..crew import PR_SET_PDEATHSIG, Party, Work, crew
+from ..row import Failure, Ratio, Row
+from ..workloads import WRONG
+
+STANDARD = "multiprocessing"
+WORKERS = 2
+
+Map = Callable[[range], list[int]]
+
+
+def negate(number: int) -> int:
+    return -number
+
+
+def end_with_the_party() -> None:
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def pool_map(context: Any) -> Map:
+    return partial(context.Pool(WORKERS, end_with_the_party).map, negate, chunksize=1)
+
+
+def pool_apply(context: Any) -> Map:
+    pool = context.Pool(WORKERS, end_with_the_party)
+    return lambda numbers: [pool.apply(negate, (number,)) for number in numbers]
+
+
+def executor_map(context: Any) -> Map:
+    executor = ProcessPoolExecutor(WORKERS, context, end_with_the_party)
+    return lambda numbers: list(executor.map(negate, numbers))
+
+
+def executor_submit(context: Any) -> Map:
+    executor = ProcessPoolExecutor(WORKERS, context, end_with_the_party)
+    return lambda numbers: [executor.submit(negate, number).result() for number in numbers]
+
+
+def caller(module: str, make: Callable[[Any], Map]) -> list[Party]:
+    def party() -> Work:
+        run = make(import_module(module).get_context("fork"))
+
+        def work(count: int) -> None:
+            if run(range(count)) != list(range(0, -count, -1)):
+                raise Failure(WRONG)
+
+        return work
+
+    return [party]
+
+
+def rows(largest: int) -> Iterator[Row]:
+    modules = {"pyfence": "pyfence.multiprocessing", STANDARD: STANDARD}
+    for name, title, make, target in [
+        ("map", "Pool.map with chunks of one", pool_map, 3),
+        ("apply", "Pool.apply", pool_apply, None),
+        ("executor-map", "ProcessPoolExecutor.map", executor_map, 1),
+        ("executor-submit", "ProcessPoolExecutor.submit().result()", executor_submit, None),
+    ]:
+        yield Row(
+            f"pool/{name}",
+            f"a tiny task by {title}, with {WORKERS} workers",
+            [crew(who, partial(caller, module, make)) for who, module in modules.items()],
+            [Ratio("pyfence", [STANDARD], at_least=target)],
+        )
