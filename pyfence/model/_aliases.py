@@ -178,14 +178,15 @@ def _cover_modules(names: frozenset[str]) -> None:
 
 
 def _cover_method(cls: type, name: str, model: Callable[..., Any]) -> None:
-    real = vars(cls)[name]
+    original = vars(cls)[name]
+    real = getattr(original, "__func__", original)
 
     @functools.wraps(real)
     def method(*arguments: Any, **keywords: Any) -> Any:
         return (model if _in_check(sys._getframe()) else real)(*arguments, **keywords)
 
-    _undo.callback(setattr, cls, name, real)
-    setattr(cls, name, method)
+    _undo.callback(setattr, cls, name, original)
+    setattr(cls, name, classmethod(method) if isinstance(original, classmethod) else method)
 
 
 def _put_back(owner: Any, key: Any, old: Any, new: Any) -> None:

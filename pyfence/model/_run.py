@@ -637,9 +637,9 @@ class _Dispatcher:
         if _local.run is not None:
             kind = type(thing).__name__
             _local.run.refuse(
-                f"this {kind} is on real memory, which the checker cannot follow; build the "
-                "protocol on a model.Memory, as in `pf.AtomicU64.from_buffer(buf, offset)` or "
-                "`pf.Signal.create(buf, offset)`"
+                f"this {kind} is on real memory, which the checker cannot follow; make it inside "
+                "the scenario, or on a model.Memory, as in `pf.AtomicU64.from_buffer(buf, offset)` "
+                "or `pf.Signal.create(buf, offset)`"
             )
 
 

@@ -4,7 +4,19 @@ Each module enters its own in the tables of `_aliases`.
 """
 
 from .. import _aliases
-from . import _buffers, _channels, _ctypes, _latest, _locks, _mapped, _queues, _struct  # noqa: F401
+from . import (  # noqa: F401
+    _atomics,
+    _buffers,
+    _channels,
+    _ctypes,
+    _latest,
+    _locks,
+    _mapped,
+    _multiprocessing,
+    _queues,
+    _struct,
+    _sync,
+)
 from ._world import modelled
 
 _aliases.OPTIONAL["numpy"] = f"{__name__}._numpy"

@@ -214,14 +214,15 @@ def _raw_array(typecode_or_type: Any, size_or_initializer: Any) -> _Object:
 
 
 def _synchronized(obj: Any, lock: Any = None, ctx: Any = None) -> Any:
-    lock = RLock() if lock in (True, None) else lock
+    if lock in (True, None):
+        lock = ctx.RLock() if ctx else RLock()
     wrapper = sharedctypes.synchronized(obj.__class__(), lock, multiprocessing.get_context("spawn"))
     return type(wrapper)(obj, lock)
 
 
 def _guarded(make: Any) -> Any:
     def guarded(*arguments: Any, lock: Any = True, ctx: Any = None) -> Any:
-        return make(*arguments) if lock is False else _synchronized(make(*arguments), lock)
+        return make(*arguments) if lock is False else _synchronized(make(*arguments), lock, ctx)
 
     return guarded
 

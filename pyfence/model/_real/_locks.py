@@ -1,20 +1,19 @@
-"""Locks, semaphores, events, conditions and barriers of threading, multiprocessing and pyfence.
+"""Locks, semaphores, events, conditions and barriers of threading and multiprocessing.
 
 Taking a lock acquires and giving it up releases: neither is a full fence. The standard library's
 events are read and written under a mutex, so there every call does both.
 """
 
-import contextlib
 import itertools
 import multiprocessing.synchronize  # noqa: F401
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from .._aliases import MODELS
 from .._ops import ACQ_REL, ACQUIRE, RELAXED, RELEASE
 from .._view import refuse
-from ._handle import Named, Thing
+from ._handle import Thing
 
 
 def _take(free: int) -> list[tuple[int, bool]]:
@@ -304,22 +303,6 @@ class _Barrier(Thing):
         return number in broken
 
 
-class _Recovering:
-    @contextlib.contextmanager
-    def recover(self: Any, timeout: float | None = None) -> Iterator[bool]:
-        """No thread of a scenario is ever killed."""
-        if not self._acquire(timeout):
-            raise TimeoutError(f"the lock was not free within {timeout} s")
-        try:
-            yield False
-        finally:
-            self.release()
-
-
-def _named(*bases: type, **members: Any) -> type:
-    return type(bases[0].__name__, (*bases, Named), members)
-
-
 _PROCESSES = {
     "Lock": _Lock,
     "RLock": RLock,
@@ -337,9 +320,3 @@ MODELS["threading"] = _PROCESSES | {
     "BoundedSemaphore": _ThreadBoundedSemaphore,
     "Condition": _ThreadCondition,
 }
-MODELS.setdefault("pyfence", {}).update(
-    {name: _named(model) for name, model in _PROCESSES.items()},
-    Lock=_named(_Lock, _Recovering),
-    RLock=_named(RLock, _Recovering),
-    Event=_named(_Event, _mutex=0),
-)
