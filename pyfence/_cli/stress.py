@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TEXT",
         help='run only the workloads whose "group: name" contains TEXT',
     )
-    choice("--kill", action="store_true", help="instead, kill and stop peers of channels")
+    choice("--kill", action="store_true", help="instead, kill and stop users of channels and locks")
     parser.add_argument(
         "--kills",
         type=_options.integer(1),

@@ -3,7 +3,9 @@
 import errno
 import fcntl
 import itertools
+import multiprocessing
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -18,9 +20,10 @@ from support import PATIENCE
 import pyfence as pf
 from pyfence._stress import kill
 from pyfence._stress.job import Failure, Job
-from pyfence._stress.kill import queues, streams
+from pyfence._stress.kill import locks, queues, streams
 
 PUT = pf.Queue.put
+STANDARD = multiprocessing.get_context("fork")
 
 
 @pytest.fixture
@@ -120,6 +123,43 @@ def test_the_workload_notices_a_full_file_system_that_is_mishandled(fault, play,
     monkeypatch.setattr(pf.Queue, "put", put)
     with pytest.raises(Failure, match=fault):
         play(queues.queue_in_little_room)
+
+
+class Stuck(pf.Event):
+    def set(self):
+        pass
+
+
+class Swallowing(pf.Condition):
+    count = 0
+
+    def notify(self):
+        self.count += 1
+        super().notify(int(self.count != 5))
+
+
+@pytest.mark.slow
+@pytest.mark.one_backend
+@pytest.mark.parametrize(
+    ("round_", "names", "faulty", "finding"),
+    [
+        (locks.lock_users, "Lock RLock", lambda: pf.Lock(poison=False), "half-changed"),
+        (locks.lock_users, "Lock RLock", STANDARD.Lock, "hung"),
+        (locks.semaphore_users, "BoundedSemaphore", STANDARD.Semaphore, "hung|was lost"),
+        (locks.semaphore_users, "BoundedSemaphore", lambda n: pf.Semaphore(n + 1), "twice|at once"),
+        (locks.event_users, "Event", Stuck, "hung"),
+        (locks.condition_users, "Condition", Swallowing, "hung"),
+        (locks.barrier_party, "Barrier", STANDARD.Barrier, "hung"),
+    ],
+)
+def test_the_workload_notices_faulty_locks(
+    round_, names, faulty, finding, play, monkeypatch, capfd
+):
+    for name in names.split():
+        monkeypatch.setattr(locks, name, faulty)
+    with pytest.raises(Failure) as failure:
+        play(round_, kills=400, patience=1 if "hung" in finding else PATIENCE)
+    assert re.search(finding, f"{failure.value} {capfd.readouterr().err}")
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Kills and stops the users of channels at random moments, and checks what is left.
+"""Kills and stops the users of channels and locks at random moments, and checks what is left.
 
 Each message says who sent it and which one it is, and its bytes follow from that. Each process
 counts its finished calls in a shared ledger. So the survivors can tell exactly what may be missing.
@@ -10,8 +10,9 @@ import random
 import time
 from collections.abc import Callable
 
+from ... import Lock
 from ..job import Failure, Job
-from . import creators, latest, queues, streams
+from . import creators, latest, locks, queues, streams
 from .round import Round, Unavailable, require
 
 ROUNDS: tuple[Callable[[Round], None], ...] = (
@@ -28,6 +29,11 @@ ROUNDS: tuple[Callable[[Round], None], ...] = (
     latest.latest_reader,
     latest.latest_writer,
     latest.latest_in_little_room,
+    locks.lock_users,
+    locks.semaphore_users,
+    locks.event_users,
+    locks.condition_users,
+    locks.barrier_party,
     queues.many_consumers,
 )
 
@@ -47,6 +53,7 @@ def _play(play: Callable[[Round], None], job: Job, chance: random.Random) -> Non
 
 def run(job: Job) -> None:
     chance, end = random.Random(job.seed), time.monotonic() + job.seconds
+    Lock()  # unnamed locks share one descriptor, which stays open
     before, played = _descriptors(), 0
     while job.count < job.kills if job.kills is not None else not played or time.monotonic() < end:
         play = ROUNDS[played % len(ROUNDS)]
