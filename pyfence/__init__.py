@@ -3,7 +3,7 @@
 Fences: mb, wmb, rmb and fence between CPUs; dma_* and io_* for devices.
 Atomics: AtomicU64 and its kin, and AtomicArray.
 Hand-offs in memory that you provide: Fifo, MBarrier, Signal with put_signal, and CopyEngine.
-Between processes: Segment, Pipe, Queue, Broadcast and Latest.
+Between processes: Segment, SharedArray, Pipe, Queue, Broadcast and Latest.
 Safe from a killed process: Lock, RLock, Semaphore, Event, Condition and Barrier.
 To find a missing fence: pyfence.model.
 """
@@ -78,6 +78,7 @@ __all__ = [
     "RLock",
     "Segment",
     "Semaphore",
+    "SharedArray",
     "Signal",
     "cpu_relax",
     "dma_mb",
@@ -109,6 +110,7 @@ _LAZY = {
     "Pipe": "_channels",
     "Queue": "_channels",
     "Segment": "_shm",
+    "SharedArray": "_shm",
     "Signal": "_handoffs.signal",
     "Barrier": "_sync",
     "BoundedSemaphore": "_sync",
@@ -135,7 +137,7 @@ if TYPE_CHECKING:
     from ._handoffs.mbarrier import MBarrier
     from ._handoffs.signal import Signal, put_signal
     from ._info import get_include, info
-    from ._shm import Segment
+    from ._shm import Segment, SharedArray
     from ._sync import Barrier, BoundedSemaphore, Condition, Event, Lock, RLock, Semaphore
 else:
     del TYPE_CHECKING

@@ -35,6 +35,7 @@ def _backlog(file: Any, path: str) -> dict[str, Any]:
 
 
 def _describe(path: str) -> dict[str, Any]:
+    from .._shm.array_memory import is_array
     from .._shm.file import CHANNEL_KINDS, SYNC_KINDS, inspect
     from .._sync import summary
 
@@ -42,7 +43,7 @@ def _describe(path: str) -> dict[str, Any]:
     entry["memory"] = os.stat(path).st_blocks * 512
     file, entry["alive"] = inspect(path)
     if file:  # or it is half made, or of another version
-        entry["name"], entry["kind"] = file.name, file.kind
+        entry["name"], entry["kind"] = file.name, "SharedArray" if is_array(file) else file.kind
         with suppress(LayoutError):
             if file.kind in CHANNEL_KINDS:
                 entry |= _backlog(file, path)

@@ -2,7 +2,8 @@
 
 from . import exiting
 from .segment import Segment
+from .shared_array import SharedArray
 
-__all__ = ["Segment"]
+__all__ = ["Segment", "SharedArray"]
 
 exiting.watch()

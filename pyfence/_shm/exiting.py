@@ -5,6 +5,7 @@ import threading
 from multiprocessing import parent_process, util
 
 from .._core.backend import lib
+from . import in_flight
 
 
 def _child_exiting() -> None:
@@ -14,6 +15,7 @@ def _child_exiting() -> None:
     # Before Python 3.13, it runs its finalisers first and waits for its threads second.
     if threading.current_thread() is threading.main_thread():
         getattr(threading, "_shutdown", lambda: None)()
+    in_flight.linger()
     lib._pyfence_process_exiting()
     lib._pyfence_process_release_names()
 

@@ -35,6 +35,10 @@ class Buffer(StandIn):
         """What it holds now, as an ordinary value."""
         return bytes(self)
 
+    def _by_reference(self) -> Any:
+        """If a channel passes it by reference, what `__reduce__` would return for that."""
+        return None
+
     def __bytes__(self) -> bytes:
         return self._as_view().tobytes()
 

@@ -157,6 +157,15 @@ bool pyfence_broadcast_reader_died(pyfence_channel *channel, uint64_t index)
     return index < channel->settings.readers && status_of(channel, index + 1) == PYFENCE_ROLE_DIED;
 }
 
+uint64_t pyfence_broadcast_readers_left(pyfence_channel *channel)
+{
+    uint64_t left = 0;
+
+    for (uint64_t role = 1; role <= channel->settings.readers; role++)
+        left += !pyfence_role_ended(status_of(channel, role));
+    return left;
+}
+
 const pyfence_channel_kind pyfence_broadcast_kind = {
     .number = PYFENCE_KIND_BROADCAST,
     .handle_size = sizeof(pyfence_stream),

@@ -123,6 +123,9 @@ int pyfence_channel_backlog(pyfence_channel *channel, uint64_t *count, uint64_t 
 
 bool pyfence_broadcast_reader_died(pyfence_channel *channel, uint64_t index);
 
+/* Those that have neither closed nor died, attached yet or not. */
+uint64_t pyfence_broadcast_readers_left(pyfence_channel *channel);
+
 /* Like join, but PYFENCE_NOT_FOUND if the writer is gone. */
 int pyfence_latest_join_live(pyfence_channel **reader, pyfence_segment *segment);
 

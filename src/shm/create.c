@@ -183,12 +183,35 @@ int pyfence_create(pyfence_segment **made, pyfence_name name, const pyfence_blue
     return status;
 }
 
-int pyfence_segment_make(pyfence_segment **segment, pyfence_name name, uint64_t size)
+typedef struct {
+    const void *bytes;
+    uint64_t length;
+} beginning;
+
+static int copy_beginning(void *context, pyfence_segment *segment)
 {
-    pyfence_blueprint blueprint = {PYFENCE_KIND_SEGMENT, 0, 0, NULL, NULL, NULL};
+    const beginning *first = context;
+
+    if (first->length)
+        memcpy(pyfence_segment_data(segment), first->bytes, (size_t)first->length);
+    return PYFENCE_OK;
+}
+
+int pyfence_segment_make_with(pyfence_segment **segment, pyfence_name name, uint64_t size,
+                              const void *bytes, uint64_t length)
+{
+    pyfence_blueprint blueprint = {PYFENCE_KIND_SEGMENT, 0, 0, copy_beginning, NULL, NULL};
+    beginning first = {bytes, length};
 
     blueprint.size = blueprint.least = size;
-    return segment && size ? pyfence_create(segment, name, &blueprint) : PYFENCE_INVALID;
+    blueprint.context = &first;
+    return segment && size && length <= size ? pyfence_create(segment, name, &blueprint)
+                                             : PYFENCE_INVALID;
+}
+
+int pyfence_segment_make(pyfence_segment **segment, pyfence_name name, uint64_t size)
+{
+    return pyfence_segment_make_with(segment, name, size, NULL, 0);
 }
 
 int pyfence_segment_create(pyfence_segment **segment, const char *name, uint64_t size)

@@ -63,6 +63,10 @@ typedef struct {
 /* PYFENCE_INVALID for a name that is empty, too long or reserved. */
 int pyfence_segment_make(pyfence_segment **segment, pyfence_name name, uint64_t size);
 
+/* Likewise, and it begins with these bytes before anybody can find it. */
+int pyfence_segment_make_with(pyfence_segment **segment, pyfence_name name, uint64_t size,
+                              const void *bytes, uint64_t length);
+
 /* Opens an object of any kind, or gives PYFENCE_NOT_FOUND. After the last try, ask why_missing for
  * the error: PYFENCE_NOT_FOUND, or PYFENCE_SYSTEM if another user has the name. */
 int pyfence_segment_find(pyfence_segment **segment, pyfence_name name);

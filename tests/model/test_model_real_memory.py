@@ -147,12 +147,6 @@ def test_going_round_the_mapping_of_a_file_is_refused(use):
         model.check(scenario)
 
 
-def test_shared_objects_that_have_no_model_are_refused(monkeypatch):
-    monkeypatch.setattr(pf, "SharedArray", type("SharedArray", (), {}), raising=False)
-    with pytest.raises(model.Unsupported, match="use a Segment"):
-        model.check(lambda: [lambda: pf.SharedArray(2, "i8")])
-
-
 def test_a_subclass_of_mmap_is_refused():
     class Ring(mmap.mmap):
         pass

@@ -14,6 +14,7 @@ from . import (  # noqa: F401
     _mapped,
     _multiprocessing,
     _queues,
+    _shared_array,
     _struct,
     _sync,
 )

@@ -1,6 +1,5 @@
 """Messages on their way: what pipes, queues and broadcasts share."""
 
-import functools
 import io
 import pickle
 import sys
@@ -173,7 +172,17 @@ _UNPICKLABLE = pickle.PicklingError, TypeError, AttributeError, ValueError, Recu
 _HELD = "this object is changed after it was put, while the queue still holds it; put a copy"
 
 
-class _Pickler(pickle.Pickler):
+class _MessagePickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        return (isinstance(value, Buffer) and value._by_reference()) or NotImplemented
+
+
+def dumps(value: Any) -> bytes:
+    _MessagePickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
+    return file.getvalue()
+
+
+class _Pickler(_MessagePickler):
     """For a queue whose `put` keeps the object itself."""
 
     def __init__(self, file: io.BytesIO, here: World, by_reference: bool) -> None:
@@ -183,6 +192,8 @@ class _Pickler(pickle.Pickler):
 
     def persistent_id(self, value: Any) -> Any:
         here = self._world
+        if isinstance(value, Buffer) and value._by_reference():
+            return None
         if self._by_reference and (type(value) is object or isinstance(value, StandIn)):
             if id(value) in here.given:
                 return "given", list(here.given).index(id(value))
@@ -230,6 +241,3 @@ def unpickled(here: World, data: bytes) -> Any:
             return list(here.given.values())[key[1]][0]
 
     return Unpickler(io.BytesIO(data)).load()
-
-
-dumps = functools.partial(pickle.dumps, protocol=pickle.HIGHEST_PROTOCOL)

@@ -192,19 +192,6 @@ def _attach_segment(name: str) -> _Segment:
     return _Segment.attach(name)
 
 
-class _Unmodelled:
-    """Threads that attached to a real one by name would talk unseen."""
-
-    def __new__(cls, *_: object, **__: object) -> Self:
-        refuse("this kind of object cannot be followed; use a Segment, or numpy on its `buf`")
-
-    @classmethod
-    def create(cls, *_: object, **__: object) -> Self:
-        return cls()
-
-    attach = create
-
-
 METHODS[shared_memory.SharedMemory, "__init__"] = _shared_memory
 METHODS[shared_memory.SharedMemory, "close"] = _close
 METHODS[shared_memory.SharedMemory, "unlink"] = _unlink
@@ -216,4 +203,3 @@ MODELS["multiprocessing.resource_tracker"] = dict.fromkeys(
     ("register", "unregister"), lambda name, rtype: None
 )
 MODELS.setdefault("pyfence", {})["Segment"] = _Segment
-MODELS["pyfence"]["SharedArray"] = _Unmodelled

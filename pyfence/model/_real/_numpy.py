@@ -59,11 +59,24 @@ def _runs(marked: Any, first: int) -> list[tuple[int, int]]:
     return list(zip(edges[::2].tolist(), edges[1::2].tolist(), strict=True))
 
 
+class _SharedShadow(np.ndarray[Any, Any]):
+    """numpy passes this class on to a view exactly where it would pass a SharedArray's on."""
+
+    origin: Any = None
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.origin = getattr(source, "origin", None)
+
+
+_UNSURE = "unsure"  # the origin of a view that may or may not be a SharedArray
+
+
 class _Shadows:
     """The private memory of one operation."""
 
     def __init__(self) -> None:
         self._memory: dict[Block, Any] = {}
+        self._origin: Any = None  # of the views that are plain arrays
 
     def memory(self, block: Block) -> Any:
         if block not in self._memory:
@@ -76,6 +89,14 @@ class _Shadows:
         shadow.flags.writeable = array._writeable
         return shadow
 
+    def viewed(self, array: "Array") -> Any:
+        """The shadow for an operation whose result counts only if it is a view."""
+        shadow = self.of(array)
+        if array._origin is not None:
+            shadow = shadow.view(_SharedShadow)
+            shadow.origin = array._origin
+        return shadow
+
     def loaded(self, array: "Array", runs: list[tuple[int, int]] | None = None) -> Any:
         runs = array._parts() if runs is None else runs
         if len(runs) > _MAX_RUNS:
@@ -83,6 +104,8 @@ class _Shadows:
         for start, end in runs:
             data = array._transfer(start, end)
             self.memory(array._block)[start:end] = np.frombuffer(data, np.uint8)
+        if array._origin is not None:
+            self._origin = _UNSURE
         return self.of(array)
 
     def view(self, result: Any) -> Any:
@@ -92,9 +115,9 @@ class _Shadows:
         if isinstance(result, np.ndarray) and result.size:
             for block, memory in self._memory.items():
                 if 0 <= (start := _address(result) - _address(memory)) < len(memory):
-                    if type(result) is not np.ndarray:
+                    if type(result) not in (np.ndarray, _SharedShadow):
                         refuse("a subclass of ndarray cannot be followed; use a plain array")
-                    return Array(block, start, result)
+                    return Array(block, start, result, getattr(result, "origin", self._origin))
         if isinstance(result, np.flatiter | np.nditer):
             refuse("numpy's iterators cannot be followed; index the array")
         return result
@@ -126,7 +149,7 @@ def _call(name: str, function: Any, arguments: tuple[Any, ...], keywords: dict[s
     if name in _VIEWING and arguments and isinstance(arguments[0], Buffer):
         arguments, keywords = (arguments[0], *_copied(arguments[1:])), _copied(keywords)
         try:
-            result = shadows.view(function(*_mapped(arguments, shadows.of), **keywords))
+            result = shadows.view(function(*_mapped(arguments, shadows.viewed), **keywords))
         except ValueError:  # zeros may not convert
             result = None
         if _has_view(result):
@@ -173,16 +196,27 @@ def _method(name: str) -> Any:
 class Array(Buffer, NDArrayOperatorsMixin):
     """No ndarray, since C code would then read its memory unseen."""
 
-    __slots__ = ("_block", "_record", "_shape", "_start", "_strides", "_type", "_writeable")
+    __slots__ = (
+        "_block",
+        "_origin",
+        "_record",
+        "_shape",
+        "_start",
+        "_strides",
+        "_type",
+        "_writeable",
+    )
     __class__ = property(lambda self: np.void if self._record else np.ndarray)
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, block: Block, start: int, like: Any) -> None:
+    def __init__(self, block: Block, start: int, like: Any, origin: Any = None) -> None:
+        """A SharedArray's `origin` is a function that makes its views, and its first argument."""
         if like.dtype.hasobject:
             refuse("Python objects in shared memory cannot be followed; use numbers or bytes")
         self._block, self._start, self._type = block, start, constant(like.dtype, like.dtype.char)
         self._shape, self._strides, self._writeable = like.shape, like.strides, like.flags.writeable
         self._record = False  # an item of a structured array, which is a view too
+        self._origin = origin
 
     @property
     def _dtype(self) -> Any:
@@ -233,7 +267,7 @@ class Array(Buffer, NDArrayOperatorsMixin):
     def _select(self, key: Any) -> tuple["Array | None", bool]:
         """The view that `key` selects, if it is one, and whether numpy gives a scalar for it."""
         shadows = _Shadows()
-        shadow = shadows.of(self)
+        shadow = shadows.viewed(self)
         result = shadow[key]
         scalar = isinstance(result, np.generic)
         if scalar:
@@ -313,6 +347,15 @@ class Array(Buffer, NDArrayOperatorsMixin):
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self._detached().__reduce_ex__(min(protocol, 4))
 
+    def _by_reference(self) -> Any:
+        if self._origin is None or self._record:
+            return None
+        if self._origin == _UNSURE:
+            refuse("it is not known if this view is a SharedArray; make it by indexing one")
+        function, place = self._origin
+        geometry = self._shape, self._dtype, self._strides, self._writeable
+        return function, (place, self._start, *geometry)
+
     def setflags(self, write: bool | None = None, **_: Any) -> None:
         self._writeable = self._writeable if write is None else write
 
@@ -321,6 +364,8 @@ class Array(Buffer, NDArrayOperatorsMixin):
             return getattr(self._shadow(), name)
         if name in ("T", "mT", "real", "imag"):
             return _call(name, operator.attrgetter(name), (self,), {})
+        if name == "name" and self._by_reference():
+            return self._origin[1][0]
         if name == "base":
             return bytes_of(self._block)
         if name == "data":
@@ -336,7 +381,7 @@ class Array(Buffer, NDArrayOperatorsMixin):
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("shape", "dtype"):
             like = self._shadow().reshape(value) if name == "shape" else self._shadow().view(value)
-            Array.__init__(self, self._block, self._start, like)
+            Array.__init__(self, self._block, self._start, like, self._origin)
         else:
             object.__setattr__(self, name, value)
 
@@ -347,6 +392,14 @@ class Array(Buffer, NDArrayOperatorsMixin):
 Array.__name__ = "ndarray Memory"  # for Python's errors, by which a raw access is noticed
 for _name in "bool int float complex index contains eq ne str format copy deepcopy".split():
     setattr(Array, f"__{_name}__", _method(f"__{_name}__"))
+
+
+def shared_view(
+    block: Block, start: int, shape: Any, dtype: Any, strides: Any, writeable: bool, origin: Any
+) -> Array:
+    like = np.ndarray(shape, dtype, _Shadows().memory(block), start, strides)
+    like.flags.writeable = writeable
+    return Array(block, start, like, origin)
 
 
 def _place(array: Array) -> tuple[Any, ...]:
