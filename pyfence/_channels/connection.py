@@ -24,6 +24,7 @@ class Connection(Stream):
     __slots__ = ()
 
     _KIND = "Connection"
+    _ONE_RECEIVER = True
 
     def __init__(self) -> None:
         raise TypeError("call Pipe(), Connection.create(name) or Connection.attach(name)")

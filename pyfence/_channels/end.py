@@ -23,7 +23,7 @@ from .._core.timeout import Deadline
 from .._core.views import Owner
 from .._shm.errors import error_for
 from .._shm.file import Description, describe
-from . import opening, pickling
+from . import arrays, opening, pickling
 from .messages import UNPIN, Spans, view_at
 from .opening import LARGEST, RECEIVES, SENDS, Channel
 from .watching import Watch
@@ -38,6 +38,7 @@ AGAIN: int = lib._PYFENCE_AGAIN
 GONE = (lib.PYFENCE_SHUTDOWN, lib.PYFENCE_PEER_DIED)
 
 Step = Callable[[Any], int]  # takes a pyfence_channel_wait
+Convert = Callable[[memoryview | bytes], Any]  # takes a message
 
 _MOST_INLINE: int = lib._PYFENCE_CHANNEL_MOST_INLINE
 _BYTES, _SIZE = ffi.typeof("char[]"), ffi.typeof("uint64_t *")
@@ -59,6 +60,7 @@ class End(Handle):
     __slots__ = ("_file", "_info", "_turns", "_uses")
 
     _KIND: ClassVar[str]
+    _ONE_RECEIVER: ClassVar[bool] = False  # for each message, who may then write to it
 
     _file: Description
     _info: Any  # the pyfence_channel_info
@@ -73,6 +75,7 @@ class End(Handle):
 
     def _start(self, channel: Channel) -> None:
         info = opening.describe(channel.pointer)
+        channel.readonly = not self._ONE_RECEIVER
         self._adopt(channel, channel.pointer)  # type: ignore[arg-type]
         self._info, self._file, self._uses = info, describe(info.segment), info.uses
         self._turns = {}
@@ -206,7 +209,7 @@ class End(Handle):
     # Sending.
 
     def _send_step(self, spans: Spans) -> Step:
-        return partial(self._call, lib._pyfence_channel_send_step, spans.array, len(spans.array))
+        return partial(self._call, spans.step, spans.array, len(spans.array))
 
     def _send_pieces(self, pieces: Sequence[Buffer], timeout: float | None = None) -> None:
         """Send these flat buffers of bytes as one message."""
@@ -294,7 +297,7 @@ class End(Handle):
             owner = Owner(UNPIN)
             status = self._call(attempt, buffer, _MOST_INLINE, size, view_at(owner.address))
             if status == OK and view_at(owner.address).data:  # or a short one has come instead
-                return owner.view(True)
+                return owner.view(not self._ONE_RECEIVER)
         if status == OK:
             return bytes(ffi.unpack(buffer, size[0]))
         if status != TIMEOUT and status not in GONE:
@@ -323,33 +326,35 @@ class End(Handle):
                     if not self._is_late(error, RECEIVES):  # or another receiver was first
                         raise
 
-    def _gather(self, received: list[Any], limit: int, pickled: bool) -> None:
+    def _gather(self, received: list[Any], limit: int, convert: Convert) -> None:
         """Append the messages that are there now, until `received` has `limit`."""
-        convert, wait_for = pickling.loads if pickled else bytes, self._waiter(RECEIVES, 0)
+        wait_for = self._waiter(RECEIVES, 0)
         while len(received) < limit:
             if (data := self._try_take()) is not None:
                 received.append(convert(data))
             elif wait_for(self._poll_step):
                 return
 
-    def _receive_many(self, limit: int, timeout: float | None, pickled: bool) -> list[Any]:
+    def _receive_many(self, limit: int, timeout: float | None, convert: Convert) -> list[Any]:
         limit = count_of(limit, "limit", 1)
         Deadline(timeout)  # which checks it
         received: list[Any] = []
         try:
             self._ready(RECEIVES)
-            self._gather(received, limit, pickled)
+            self._gather(received, limit, convert)
             if not received:
-                received.append((pickling.loads if pickled else bytes)(self._take(timeout)))
-                self._gather(received, limit, pickled)
+                received.append(convert(self._take(timeout)))
+                self._gather(received, limit, convert)
         except BaseException as error:
             error.received = received  # type: ignore[attr-defined]
             raise
         return received
 
 
-def _introduce(select: object, loads_small: object, loads_large: object) -> None:
+def _introduce(*helpers: object) -> None:
     """Give the fast paths what they call and look at."""
 
 
-fast("channel receive", _introduce)(select, pickle.loads, pickling.loads)
+fast("channel receive", _introduce)(
+    select, pickle.loads, pickling.loads, arrays.KNOWN, pickling.REGISTERED, pickling.FORKING
+)

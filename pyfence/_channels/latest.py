@@ -12,7 +12,7 @@ from .._shm.errors import error_for
 from . import forking, opening
 from .end import AGAIN
 from .opening import RECEIVES, Channel
-from .pickling import loads
+from .pickling import loader
 from .two_sided import Stream, accelerate_stream
 
 if TYPE_CHECKING:
@@ -73,12 +73,12 @@ class Latest(Stream):
         """How many values this reader has skipped, because they were dropped before it came."""
         return int(self._call(lib.pyfence_latest_missed))
 
-    def peek(self, timeout: float | None = None) -> Any:
+    def peek(self, timeout: float | None = None, *, copy: bool = True) -> Any:
         """Return the newest object, received or not, and consume nothing.
 
         It waits only for the first value, and still answers after the writer has gone.
         """
-        return loads(self._peek(timeout))
+        return loader(copy)(self._peek(timeout))
 
     def peek_bytes(self, timeout: float | None = None) -> bytes:
         """Like peek(), for the value as bytes."""

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import prod
 from typing import TYPE_CHECKING, Any, Self
 
-from .._core.backend import ffi
+from .._core.backend import ffi, lib
 from .._core.memory import foundations_of, view_of, whole_number
 from .._core.views import c_address
 
@@ -34,16 +35,42 @@ def flat(buf: Buffer, offset: Integer = 0, size: Integer | None = None) -> Itera
             yield part
 
 
-class Spans:
-    """Holds flat buffers in place during a `with` block, as an `array` of pyfence_span."""
+class Strided:
+    """A piece of a message that has gaps where it lies now. Its items are sent in C order."""
 
-    __slots__ = ("_below", "_held", "array", "nbytes")
+    __slots__ = ("_keep", "_nbytes", "fields")
+
+    def __init__(
+        self, at: int, itemsize: int, shape: Sequence[int], strides: Sequence[int], keep: object
+    ) -> None:
+        self._keep, self._nbytes = keep, itemsize * prod(shape)
+        axes = ffi.new("uint64_t[]", tuple(shape)), ffi.new("int64_t[]", tuple(strides))
+        self.fields = ffi.cast("void *", at), itemsize, len(shape), *axes  # of a pyfence_view
+
+    def __len__(self) -> int:
+        return self._nbytes
+
+    def packed(self) -> bytearray:
+        items = bytearray(self._nbytes)
+        lib._pyfence_strided_pack(ffi.from_buffer(items), ffi.new("pyfence_view *", self.fields))
+        return items
+
+
+class Spans:
+    """Holds flat buffers in place during a `with` block, as the `array` that `step` sends."""
+
+    __slots__ = ("_below", "_held", "array", "nbytes", "step")
 
     def __init__(self, pieces: Sequence[Any]) -> None:
         self._below = [foundations_of(piece) for piece in pieces if type(piece) is memoryview]
-        self._held = [ffi.from_buffer(piece) for piece in pieces]
-        self.array = ffi.new("pyfence_span[]", [(data, len(data)) for data in self._held])
-        self.nbytes = sum(map(len, self._held))
+        self._held = [ffi.from_buffer(piece) for piece in pieces if type(piece) is not Strided]
+        spans = [(data, len(data)) for data in self._held]
+        if len(spans) == len(pieces):
+            self.step, self.array = lib._pyfence_channel_send_step, ffi.new("pyfence_span[]", spans)
+        else:
+            views = [it.fields if type(it) is Strided else spans.pop(0) for it in pieces]
+            self.step, self.array = lib._pyfence_channel_pack_step, ffi.new("pyfence_view[]", views)
+        self.nbytes = sum(map(len, pieces))
 
     def __enter__(self) -> Self:
         return self

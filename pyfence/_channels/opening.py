@@ -27,8 +27,9 @@ DEFAULT_CAPACITY = 1 << 18
 class Channel(OwnedPointer):
     """A pyfence_channel. It is dropped if it is never closed."""
 
-    __slots__ = ()
-    readonly = False
+    __slots__ = ("readonly",)
+
+    readonly: bool  # whether the views of its messages are
 
     _TYPE = "pyfence_channel"
     _FREE = lib._pyfence_channel_drop

@@ -9,55 +9,39 @@ import copyreg
 import pickle
 import re
 import sys
+from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
 from pickle import PickleBuffer, Pickler
 from types import SimpleNamespace
 from typing import Any
 
 from .._core.backend import ffi, lib
-from .._core.memory import Memory
-from .._core.views import owned_view
+from . import arrays, payloads
+from .tensors import Reducers
 
 _LARGE = lib._PYFENCE_WORTH_HUGE_PAGES
 _NEWLINE = re.compile(b"\n")
-_REGISTERED = copyreg.dispatch_table
-_FORKING: dict[type, Any] = ForkingPickler._extra_reducers  # type: ignore[attr-defined]
+REGISTERED = copyreg.dispatch_table
+FORKING: dict[type, Any] = ForkingPickler._extra_reducers  # type: ignore[attr-defined]
 _SMALL = 16384  # after a longer pickle the memo is large, and slow to clear ever after
-
-
-def _reduce_array(array: Any) -> Any:
-    """numpy's own way pickles the dtype as an object, which costs more than 100 KiB of data."""
-    dtype = array.dtype
-    if dtype.isbuiltin == 1 and dtype.kind in "biufc" and array.size and array.flags.c_contiguous:
-        reduced = type(array), (array.shape, dtype.str, PickleBuffer(array))
-    else:
-        reduced = array.__reduce_ex__(5)
-    if array.flags.writeable or PickleBuffer not in map(type, reduced[1]):
-        return reduced
-    # A read-only buffer would arrive as bytes, and the receiver could never write to its own copy.
-    arguments = tuple(_as_writable(a) if type(a) is PickleBuffer else a for a in reduced[1])
-    return reduced[0], arguments, False, None, None, type(array).setflags
-
-
-def _as_writable(buffer: PickleBuffer) -> PickleBuffer:
-    """The same bytes, for the pickler to read."""
-    memory = Memory.of(buffer.raw())
-    return PickleBuffer(owned_view(memory.pointer, memory.nbytes, memory))
 
 
 class _Writer:
     """A pickler with multiprocessing's reducers. Making one costs more than most pickles do."""
 
-    __slots__ = ("forking", "numpy", "pickler", "pieces", "registered")
+    __slots__ = ("forking", "numpy", "pickler", "pieces", "registered", "written_to")
 
     def __init__(self) -> None:
-        self.registered, self.forking = dict(_REGISTERED), dict(_FORKING)
+        self.registered, self.forking = dict(REGISTERED), dict(FORKING)
         self.pieces: list[Any] = []
         self.pickler = Pickler(SimpleNamespace(write=self.pieces.append), 5)
         self.numpy = sys.modules.get("numpy")
-        ndarray = getattr(self.numpy, "ndarray", None)
-        arrays: dict[type, Any] = {ndarray: _reduce_array} if ndarray else {}
-        self.pickler.dispatch_table = arrays | self.registered | self.forking
+        self.written_to: set[PickleBuffer] = set()  # whose users have no read-only form
+        table = arrays.reducers() | self.registered | self.forking
+        torch = sys.modules.get("torch")  # importing it adds to FORKING
+        if getattr(torch, "Tensor", None) in table:
+            table = Reducers(table, torch, self.written_to)
+        self.pickler.dispatch_table = table
 
 
 _idle: list[_Writer] = []
@@ -70,8 +54,8 @@ def dumps(obj: object) -> tuple[Any, ...]:
     except IndexError:
         writer = _Writer()
     if (
-        writer.forking != _FORKING
-        or writer.registered != _REGISTERED
+        writer.forking != FORKING
+        or writer.registered != REGISTERED
         or writer.numpy is not sys.modules.get("numpy")
     ):
         writer = _Writer()
@@ -80,11 +64,12 @@ def dumps(obj: object) -> tuple[Any, ...]:
         pieces: tuple[Any, ...] = (writer.pieces.pop(),)
         length = len(pieces[0])
     else:
-        pieces = tuple([p if type(p) is bytes else PickleBuffer(p).raw() for p in writer.pieces])
+        pieces = tuple(payloads.linked(writer.pieces, writer.written_to))
         length = sum([len(p) for p in pieces if type(p) is bytes])
         writer.pieces.clear()
     if length <= _SMALL:
         writer.pickler.clear_memo()
+        writer.written_to.clear()
         _idle.append(writer)
     return pieces
 
@@ -126,3 +111,20 @@ def loads(message: memoryview | bytes) -> Any:
             return pickle.load(_Reader(data))
     finally:
         del message  # or a traceback would keep its pin
+        if not arrays.KNOWN:
+            arrays.reducers()
+
+
+def loads_in_place(message: memoryview | bytes) -> Any:
+    """Large arrays and tensors are views of the message."""
+    try:
+        if isinstance(message, bytes) or not payloads.has_links(message):
+            return loads(message)
+        text, buffers = payloads.split(message)
+        return pickle.loads(text, buffers=buffers)
+    finally:
+        message, buffers = b"", []  # likewise
+
+
+def loader(copy: bool) -> Callable[[memoryview | bytes], Any]:
+    return loads if copy else loads_in_place

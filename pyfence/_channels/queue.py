@@ -16,7 +16,7 @@ from . import opening
 from .end import End, lenient
 from .messages import flat
 from .opening import LARGEST, SENDS, Channel
-from .pickling import dumps, loads
+from .pickling import dumps, loader
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -48,6 +48,7 @@ class Queue(End, Generic[T]):
     __slots__ = ()
 
     _KIND = "Queue"
+    _ONE_RECEIVER = True
 
     def __init__(self, maxsize: Integer = 0, capacity: Integer | None = None) -> None:
         self._start(_make(None, maxsize, capacity))
@@ -107,9 +108,12 @@ class Queue(End, Generic[T]):
         """
         return self._send_many(self.put, objects, timeout, True)
 
-    def get(self, block: bool = True, timeout: float | None = None) -> T:
-        """Remove and return the oldest object, or raise queue.Empty after `timeout` seconds."""
-        obj: T = loads(self._take(lenient(timeout) if block else 0))
+    def get(self, block: bool = True, timeout: float | None = None, *, copy: bool = True) -> T:
+        """Remove and return the oldest object, or raise queue.Empty after `timeout` seconds.
+
+        With `copy=False`, its arrays and tensors of 64 KiB or more are views of shared memory.
+        """
+        obj: T = loader(copy)(self._take(lenient(timeout) if block else 0))
         return obj
 
     def get_nowait(self) -> T:
@@ -120,17 +124,17 @@ class Queue(End, Generic[T]):
         """Like get(), but return the message as it is: what put_bytes() or C sent, or a pickle."""
         return bytes(self._take(lenient(timeout) if block else 0))
 
-    async def aget(self) -> T:
+    async def aget(self, *, copy: bool = True) -> T:
         """Like get(), for asyncio. If it is cancelled, nothing has been removed."""
-        obj: T = loads(await self._atake())
+        obj: T = loader(copy)(await self._atake())
         return obj
 
-    def get_many(self, limit: Integer, timeout: float | None = None) -> list[T]:
+    def get_many(self, limit: Integer, timeout: float | None = None, *, copy: bool = True) -> list[T]:
         """Return from 1 to `limit` objects. It waits for the first one only.
 
         Any exception has the objects taken before it as `.received`.
         """
-        return self._receive_many(whole_number(limit, "limit"), timeout, True)
+        return self._receive_many(whole_number(limit, "limit"), timeout, loader(copy))
 
     def fileno(self) -> int:
         """A descriptor that is readable while the queue is not empty, for wait() and selectors.

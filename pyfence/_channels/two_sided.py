@@ -18,7 +18,7 @@ from . import opening
 from .end import GONE, TIMEOUT, End, lenient
 from .messages import UNPIN, flat, view_at
 from .opening import LARGEST, RECEIVES, SENDS
-from .pickling import dumps, loads
+from .pickling import dumps, loader, loads
 
 if TYPE_CHECKING:
     from .._core.types import Buffer, Integer
@@ -118,17 +118,18 @@ class Stream(End, Lender):
         if size is not None:
             self._check(self._waiter(SENDS, timeout, size)(step), SENDS, timeout)
 
-    def recv(self, timeout: float | None = None) -> Any:
+    def recv(self, timeout: float | None = None, *, copy: bool = True) -> Any:
         """Return the next object, waiting up to `timeout` seconds for one.
 
         Raises TimeoutError. Once all is received and the other end is gone, raises EOFError, which
-        is PeerDied if that end was not closed.
+        is PeerDied if that end was not closed. With `copy=False`, the object's arrays and tensors
+        of 64 KiB or more are views of shared memory.
         """
-        return loads(self._take(timeout))
+        return loader(copy)(self._take(timeout))
 
-    async def arecv(self) -> Any:
+    async def arecv(self, *, copy: bool = True) -> Any:
         """Like recv(), for asyncio. If it is cancelled, nothing has been received."""
-        return loads(await self._atake())
+        return loader(copy)(await self._atake())
 
     def recv_bytes(self, maxlength: Integer | None = None, timeout: float | None = None) -> bytes:
         """Return the next message. One longer than `maxlength` ends all reading, with OSError."""
@@ -176,16 +177,16 @@ class Stream(End, Lender):
             ffi.memmove(into.pointer + offset, data, len(data))
             return len(data)
 
-    def recv_many(self, limit: Integer, timeout: float | None = None) -> list[Any]:
+    def recv_many(self, limit: Integer, timeout: float | None = None, *, copy: bool = True) -> list[Any]:
         """Return from 1 to `limit` objects. It waits for the first one only.
 
         Any exception has the objects taken before it as `.received`.
         """
-        return self._receive_many(whole_number(limit, "limit"), timeout, True)
+        return self._receive_many(whole_number(limit, "limit"), timeout, loader(copy))
 
     def recv_bytes_many(self, limit: Integer, timeout: float | None = None) -> list[bytes]:
         """Like recv_many(), for messages as bytes."""
-        return self._receive_many(whole_number(limit, "limit"), timeout, False)
+        return self._receive_many(whole_number(limit, "limit"), timeout, bytes)
 
     def borrow(self, timeout: float | None = None) -> AbstractContextManager[memoryview]:
         """A `with` block that gives the next message as a read-only view.

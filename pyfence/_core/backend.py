@@ -100,6 +100,8 @@ def _docstring(function: Callable[..., Any], method: bool) -> bytes:
     for i, default in enumerate(reversed(function.__defaults__ or ()), 1):
         shown = f"pyfence.{default.name}" if isinstance(default, Order) else repr(default)
         names[-i] += f"={shown}"
+    if function.__kwdefaults__:
+        names += "*", *(f"{name}={value!r}" for name, value in function.__kwdefaults__.items())
     signature = ", ".join(["$self" if method else "$module", "/", *names])
     return f"{function.__name__}({signature})\n--\n\n{function.__doc__}".encode()
 

@@ -8,6 +8,7 @@
 #define PYFENCE_CHANNEL_CALLS_H
 
 #include "../channel.h"
+#include "../copy_engine.h"
 #include "../fifo.h"
 #include "../shm/segment_calls.h"
 
@@ -85,6 +86,9 @@ void pyfence_channel_plan_fork(pyfence_channel *channel, int plan);
  * gives PYFENCE_INVALID for a view that is not open for that: sent already, or the parent's. */
 int pyfence_channel_try_send(pyfence_channel *channel, const void *data, uint64_t size);
 int pyfence_channel_send_step(pyfence_channel *channel, const pyfence_span *pieces, uint64_t count,
+                              pyfence_channel_wait *wait);
+/* Packs strided pieces straight into the block of a message that is long enough to have one. */
+int pyfence_channel_pack_step(pyfence_channel *channel, const pyfence_view *pieces, uint64_t count,
                               pyfence_channel_wait *wait);
 int pyfence_channel_reserve_step(pyfence_channel *channel, pyfence_channel_view *view,
                                  uint64_t size, pyfence_channel_wait *wait);

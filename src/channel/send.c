@@ -2,6 +2,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "../handoff/strided.h"
+#include "../handoff/view.h"
 #include "../shm/error.h"
 #include "views.h"
 #include "waiting.h"
@@ -69,14 +71,25 @@ static int append_admitted(pyfence_channel *channel, pyfence_outgoing *message, 
     return status;
 }
 
-PYFENCE_COLD int send_in_block(pyfence_channel *channel, pyfence_outgoing message, int64_t since)
+static void pack(unsigned char *into, const pyfence_view *pieces, uint64_t count)
+{
+    for (uint64_t i = 0; i < count; i++)
+        into += pyfence_strided_pack(into, &pieces[i]);
+}
+
+/* The pieces are `strided`, unless that is NULL. */
+PYFENCE_COLD int send_in_block(pyfence_channel *channel, pyfence_outgoing message,
+                               const pyfence_view *strided, int64_t since)
 {
     uint64_t grant;
     int status = admit(channel, message.size, since, &grant, &message.block), cause;
 
     if (status != PYFENCE_OK)
         return status;
-    pyfence_gather(message.block->data, &message);
+    if (strided)
+        pack(message.block->data, strided, message.count);
+    else
+        pyfence_gather(message.block->data, &message);
     status = append_admitted(channel, &message, grant);
     cause = errno;
     pyfence_heap_release(&channel->heap, message.block);
@@ -89,7 +102,7 @@ PYFENCE_HOT int attempt(pyfence_channel *channel, const pyfence_outgoing *messag
     int status;
 
     if (message->size > channel->inline_limit)
-        return send_in_block(channel, *message, since);
+        return send_in_block(channel, *message, NULL, since);
     status = pyfence_channel_may_send(channel, since);
     return status == PYFENCE_OK ? append(channel, message) : status;
 }
@@ -120,6 +133,25 @@ int pyfence_channel_send_step(pyfence_channel *channel, const pyfence_span *piec
     if ((status = attempt(channel, &message, wait->since)) == PYFENCE_TIMEOUT &&
         (status = pyfence_channel_await(channel, PYFENCE_SENDS, message.size, wait)) == PYFENCE_OK)
         status = attempt(channel, &message, wait->since);
+    return pyfence_channel_conclude(channel, PYFENCE_SENDS, status, wait);
+}
+
+int pyfence_channel_pack_step(pyfence_channel *channel, const pyfence_view *pieces, uint64_t count,
+                              pyfence_channel_wait *wait)
+{
+    pyfence_outgoing message = {NULL, 0, 0, NULL, false};
+    pyfence_footprint piece;
+    int status;
+
+    for (; message.count < count; message.count++)
+        if (pyfence_view_measure(&pieces[message.count], &piece) ||
+            (message.size += piece.nbytes) > PYFENCE_CHANNEL_LARGEST)
+            return PYFENCE_TOO_LARGE;
+    if (message.size <= channel->inline_limit)
+        return PYFENCE_INVALID;
+    if ((status = send_in_block(channel, message, pieces, wait->since)) == PYFENCE_TIMEOUT &&
+        (status = pyfence_channel_await(channel, PYFENCE_SENDS, message.size, wait)) == PYFENCE_OK)
+        status = send_in_block(channel, message, pieces, wait->since);
     return pyfence_channel_conclude(channel, PYFENCE_SENDS, status, wait);
 }
 

@@ -267,3 +267,18 @@ void pyfence_strided_copy(const pyfence_strided *copy)
     }
     pyfence_copy_settle(copy->nbytes);
 }
+
+uint64_t pyfence_strided_pack(void *to, const pyfence_view *from)
+{
+    pyfence_view dest = {NULL, 0, 0, NULL, NULL};
+    pyfence_footprint footprint;
+    pyfence_strided copy;
+
+    if (pyfence_view_measure(from, &footprint))
+        return 0;
+    dest.data = to, dest.itemsize = footprint.nbytes;
+    if (pyfence_strided_plan(&copy, &dest, from, false))
+        return 0;
+    pyfence_strided_copy(&copy);
+    return footprint.nbytes;
+}

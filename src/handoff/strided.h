@@ -32,4 +32,15 @@ const char *pyfence_strided_plan(pyfence_strided *copy, const pyfence_view *dest
 /* The views must not overlap. A release store can then publish what it wrote. */
 void pyfence_strided_copy(const pyfence_strided *copy);
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Copies the items of a view in C order, and returns their bytes: 0 if the view is not sound. */
+uint64_t pyfence_strided_pack(void *to, const pyfence_view *from);
+
+#ifdef __cplusplus
+}
+#endif
+
 #endif

@@ -7,7 +7,7 @@
 
 #include "../os/process.h"
 #include "error.h"
-#include "mappings.h"
+#include "recovery.h"
 #include "roles.h"
 
 #define EACH_REGION(region) \
@@ -23,6 +23,9 @@ static void lock_for_child(pyfence_region *region)
     EACH_HANDLE(handle, region)
     if (handle->role.word)
         pyfence_role_before_fork(handle);
+    if (pyfence_mappings_viewed(region) &&
+        (region->child_member = pyfence_region_register_child(region)))
+        pyfence_mappings_hold_for_child(region);
 }
 
 static void before_fork(void)
@@ -32,6 +35,7 @@ static void before_fork(void)
     {
         pyfence_mutex_lock(&region->mappings.mutex);
         region->child_locks = -1;
+        region->child_member = 0;
         if (region->locks >= 0)
             lock_for_child(region);
     }
@@ -68,8 +72,8 @@ static void in_child(void)
         pyfence_file_close(region->locks);
         region->locks = region->child_locks;
         region->child_locks = -1;
-        region->member = 0;
-        pyfence_mappings_forget_holds(region);
+        pyfence_region_become(region, region->child_member);
+        pyfence_mappings_in_child(region);
         EACH_HANDLE(handle, region)
         {
             handle->ready = 0;

@@ -185,11 +185,44 @@ void pyfence_mapping_put(pyfence_region *region, pyfence_mapping *mapping, bool 
     pyfence_mutex_unlock(&region->mappings.mutex);
 }
 
-void pyfence_mappings_forget_holds(pyfence_region *region)
+#define EACH_MAPPING(it, region)                                          \
+    for (uint64_t number = 0; number < region->mappings.length; number++) \
+        if ((it = region->mappings.by_number[number]))
+
+bool pyfence_mappings_viewed(const pyfence_region *region)
 {
-    for (uint64_t number = 0; number < region->mappings.length; number++)
-        if (region->mappings.by_number[number])
-            region->mappings.by_number[number]->holds = 0;
+    pyfence_mapping *it;
+
+    EACH_MAPPING(it, region)
+    if (it->views)
+        return true;
+    return false;
+}
+
+void pyfence_mappings_hold_for_child(pyfence_region *region)
+{
+    pyfence_mapping *it;
+
+    EACH_MAPPING(it, region)
+    if (it->views)
+        pyfence_set_bit(it->block->holders, pyfence_member_slot(region->child_member), true);
+}
+
+void pyfence_mappings_in_child(pyfence_region *region)
+{
+    pyfence_mapping *it;
+
+    if (!region->member && pyfence_mappings_viewed(region))
+        region->held_since = pyfence_process.forks;
+    EACH_MAPPING(it, region)
+    it->holds = it->views = region->member ? it->views : 0;
+}
+
+void pyfence_mapping_count_view(pyfence_region *region, pyfence_mapping *mapping, bool begins)
+{
+    pyfence_mutex_lock(&region->mappings.mutex);
+    mapping->views += begins ? 1 : UINT64_MAX;
+    pyfence_mutex_unlock(&region->mappings.mutex);
 }
 
 void pyfence_mappings_free(pyfence_region *region)

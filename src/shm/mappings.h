@@ -38,8 +38,14 @@ int pyfence_mapping_get(pyfence_region *region, uint64_t number, int how,
 int pyfence_mapping_map(pyfence_region *region, pyfence_mapping *mapping);
 void pyfence_mapping_put(pyfence_region *region, pyfence_mapping *mapping, bool held);
 
-/* In a forked child, which holds nothing. */
-void pyfence_mappings_forget_holds(pyfence_region *region);
+/* Says that a hold belongs to a view, or no longer does. */
+void pyfence_mapping_count_view(pyfence_region *region, pyfence_mapping *mapping, bool begins);
+
+/* A forked child holds the blocks of the views that it inherits, and no others. The parent sets its
+ * bits, since it may drop its own views before the child has run. These need the mutex. */
+bool pyfence_mappings_viewed(const pyfence_region *region);
+void pyfence_mappings_hold_for_child(pyfence_region *region);
+void pyfence_mappings_in_child(pyfence_region *region);
 
 void pyfence_mappings_free(pyfence_region *region);
 

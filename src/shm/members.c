@@ -1,9 +1,15 @@
 #include "members.h"
 
+uint64_t pyfence_member_next_serial(uint64_t *serials)
+{
+    uint64_t serial = pyfence_atomic_u64_fetch_add(serials, 1, PYFENCE_RELAXED) + 1;
+
+    return serial >> 48 ? 0 : serial;
+}
+
 int pyfence_member_draw(pyfence_region *region, uint64_t *serials, uint64_t *serial)
 {
-    *serial = pyfence_atomic_u64_fetch_add(serials, 1, PYFENCE_RELAXED) + 1;
-    if (!*serial || *serial >> 48)
+    if (!(*serial = pyfence_member_next_serial(serials)))
         return PYFENCE_CORRUPT;
     return pyfence_region_lock(region, PYFENCE_BYTE_MEMBERS + *serial, PYFENCE_SHARED);
 }

@@ -28,6 +28,9 @@ PYFENCE_HOT uint64_t pyfence_member_words(const pyfence_region *region)
     return (pyfence_members_used(region) + 63) / 64;
 }
 
+/* 0 if the counter is damaged. */
+uint64_t pyfence_member_next_serial(uint64_t *serials);
+
 /* Draws a serial number from this counter, and locks its byte. Hold the process's mutex. */
 int pyfence_member_draw(pyfence_region *region, uint64_t *serials, uint64_t *serial);
 

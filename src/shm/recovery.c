@@ -70,6 +70,24 @@ static int find_slot(pyfence_region *region, uint64_t serial, uint64_t *slot)
     }
 }
 
+void pyfence_region_become(pyfence_region *region, uint64_t id)
+{
+    if (id)
+        region->slot = &region->ownership->members[pyfence_member_slot(id)];
+    pyfence_word_set(&region->member, id);
+}
+
+uint64_t pyfence_region_register_child(pyfence_region *region)
+{
+    uint64_t serial = pyfence_member_next_serial(&region->ownership->serials), slot;
+
+    if (!serial ||
+        pyfence_file_lock(region->child_locks, PYFENCE_BYTE_MEMBERS + serial, PYFENCE_SHARED) ||
+        find_slot(region, serial, &slot) != PYFENCE_OK)
+        return 0;
+    return serial << PYFENCE_SLOT_BITS | slot;
+}
+
 int pyfence_region_register(pyfence_region *region)
 {
     uint64_t serial, slot;
@@ -81,8 +99,7 @@ int pyfence_region_register(pyfence_region *region)
             PYFENCE_OK ||
         (status = find_slot(region, serial, &slot)) != PYFENCE_OK)
         return status;
-    region->slot = &region->ownership->members[slot];
-    pyfence_word_set(&region->member, serial << PYFENCE_SLOT_BITS | slot);
+    pyfence_region_become(region, serial << PYFENCE_SLOT_BITS | slot);
     return PYFENCE_OK;
 }
 

@@ -25,6 +25,7 @@ typedef struct pyfence_mapping {
     unsigned char *data; /* NULL until it is mapped */
     uint64_t number, size;
     uint64_t references, holds;
+    uint64_t views; /* the holds that a forked child will have too */
     struct pyfence_mapping *older, *newer; /* among those without references */
 } pyfence_mapping;
 
@@ -49,6 +50,8 @@ typedef struct pyfence_region {
     int file;        /* takes no locks, so it sees all of them, and can be mapped and passed on */
     int locks;       /* a description that no other process shares, or -1 */
     int child_locks; /* during a fork, the child's */
+    uint64_t child_member; /* likewise, or 0 if it inherits no view */
+    uint64_t held_since;   /* views made before so many forks hold nothing here */
     pyfence_file_status identity;
     pyfence_file_header header; /* checked, and never read from shared memory again */
     char *path;                 /* NULL if it has no file in the folder */

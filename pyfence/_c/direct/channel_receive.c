@@ -102,7 +102,7 @@ static int receive_as_bytes(Call *call, Arrival *it)
 }
 
 /* Takes the view over, even if it fails. */
-static PyObject *memory_of(pyfence_channel_view *view)
+static PyObject *memory_of(pyfence_channel_view *view, bool readonly)
 {
     Owner *owner = new_owner(release_view);
     PyObject *memory;
@@ -112,7 +112,7 @@ static PyObject *memory_of(pyfence_channel_view *view)
         return NULL;
     }
     memcpy(&owner->pin, view, sizeof *view);
-    memory = owner_view(owner, true);
+    memory = owner_view(owner, readonly);
     Py_DECREF((PyObject *)owner);
     return memory;
 }
@@ -148,17 +148,19 @@ PYFENCE_HOT int take(Call *call, PyObject *self, PyObject *timeout, Form form, b
         return status;
     if (!it.large && it.view.data) {
         it.size = it.view.size;
-        if (!(it.large = memory_of(&it.view)))
+        if (!(it.large = memory_of(&it.view, !call->handle->writable)))
             return RAISED;
     }
     if (form != AS_OBJECT) {
         *result =
             it.large ? it.large : PyBytes_FromStringAndSize((char *)it.small, (Py_ssize_t)it.size);
     } else if (it.large) {
-        *result = unpickle_bytes(it.large, it.size);
+        const void *data = it.view.data ? it.view.data : PyBytes_AsString(it.large);
+
+        *result = unpickle(data, (size_t)it.size, it.large);
         Py_DECREF(it.large);
     } else {
-        *result = unpickle(it.small, (size_t)it.size);
+        *result = unpickle(it.small, (size_t)it.size, NULL);
     }
     return *result ? PYFENCE_OK : RAISED;
 }
@@ -235,13 +237,14 @@ static PyObject *gather(PARAMETERS)
     uint64_t limit;
     Call call;
 
-    if (nargs != 3 || kwnames || !PyList_CheckExact(args[0]) || !unsigned_of(args[1], &limit))
+    if (nargs != 3 || kwnames || !PyList_CheckExact(args[0]) || !unsigned_of(args[1], &limit) ||
+        (args[2] != (PyObject *)&PyBytes_Type && !is_unpickler(args[2])))
         status = DECLINE;
     while (status == PYFENCE_OK && (uint64_t)PyList_Size(args[0]) < limit) {
         PyObject *item = NULL;
 
         status =
-            take(&call, self, one_look, args[2] == Py_True ? AS_OBJECT : AS_BYTES, false, &item);
+            take(&call, self, one_look, is_unpickler(args[2]) ? AS_OBJECT : AS_BYTES, false, &item);
         if (status == PYFENCE_OK &&
             (PyList_Append(args[0], item) < 0 ||
              (PyList_Size(args[0]) % BATCH == 0 && PyErr_CheckSignals() < 0)))
@@ -306,8 +309,9 @@ static PyObject *poll_privately(PARAMETERS)
 static PyObject *introduce(PARAMETERS)
 {
     (void)self;
-    if (nargs != 3 || kwnames)
-        return PyErr_Format(PyExc_TypeError, "pass the select module and two ways to unpickle");
+    if (nargs != 6 || kwnames)
+        return PyErr_Format(PyExc_TypeError, "pass a module, two functions and three dicts");
+    know_arrays(args[3], args[4], args[5]);
     select_module = Py_NewRef(args[0]);
     unpickle_with(args[1], args[2]);
     if (!(select_name = PyUnicode_InternFromString("select")) || !(no_time = PyLong_FromLong(0)) ||

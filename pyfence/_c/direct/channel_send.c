@@ -4,7 +4,7 @@
 
 enum { SEND, SEND_BYTES, SEND_PIECES, PUT, PUT_NOWAIT, PUT_BYTES, OFFER, RESERVE };
 
-enum { MOST_PIECES = 8 };
+enum { MOST_PIECES = 32 };
 
 typedef struct {
     const pyfence_span *pieces;
@@ -28,11 +28,29 @@ PYFENCE_HOT int send_one(Call *call, const void *data, uint64_t size)
     return status == PYFENCE_TIMEOUT ? make_steps(call, send_step, &message) : status;
 }
 
+PYFENCE_COLD int send_payloads(Call *call, PyObject *self, PyObject *timeout,
+                               const unsigned char *text, size_t size, Payloads *payloads)
+{
+    pyfence_span pieces[MOST_SPANS];
+    Message message = {pieces, size ? spans_of(text, size, payloads, pieces) : 0};
+    int status = DECLINE;
+
+    if (size && begin(call, self, PYFENCE_SENDS, timeout))
+        status = end(call, make_steps(call, send_step, &message));
+    let_payloads_go(payloads);
+    return status;
+}
+
 PYFENCE_HOT int send_object(Call *call, PyObject *self, PyObject *object, PyObject *timeout)
 {
     unsigned char buffer[SMALL_PICKLE];
-    size_t size = pickle_small(object, buffer);
+    Payloads payloads;
+    size_t size;
 
+    payloads.count = 0;
+    size = pickle_small(object, buffer, &payloads);
+    if (payloads.count)
+        return send_payloads(call, self, timeout, buffer, size, &payloads);
     if (!size || !begin(call, self, PYFENCE_SENDS, timeout))
         return DECLINE;
     return end(call, send_one(call, buffer, size));
@@ -111,7 +129,7 @@ PYFENCE_HOT bool try_item(pyfence_channel *channel, PyObject *item, bool pickled
     bool sent;
 
     if (pickled) {
-        size_t size = pickle_small(item, buffer);
+        size_t size = pickle_small(item, buffer, NULL);
 
         return size && pyfence_channel_try_send(channel, buffer, size) == PYFENCE_OK;
     }

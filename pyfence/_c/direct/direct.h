@@ -27,7 +27,7 @@ typedef struct {
     uint64_t users;   /* OPEN, ONE_USER for each call in flight, and known.forks as it was then */
     uint64_t length;  /* atomics: how many words. FIFOs: the longest message */
     uint8_t scalar;   /* atomics: which type */
-    uint8_t writable; /* atomics */
+    uint8_t writable; /* atomics. Channels: a message is for one receiver, who may write to it */
     struct Block *reservations; /* the open ones, newest first */
 } Handle;
 
@@ -52,7 +52,7 @@ extern Hot fence_calls[], atomic_calls[], array_calls[], fifo_calls[], mbarrier_
 /* Objects that fast paths recognise by identity. */
 extern struct Known {
     PyObject *orders[PYFENCE_SEQ_CST + 1];
-    PyObject *order, *timeout, *block, *op, *set, *add, *count, *obj, *base, *numpy;
+    PyObject *order, *timeout, *block, *op, *set, *add, *count, *obj, *base, *dtype, *numpy;
     const PyGetSetDef *view_obj; /* memoryview.obj without a look-up, or NULL */
     int64_t recheck_ns;
     uint64_t forks; /* ONE_FORK for each fork that led to this process */

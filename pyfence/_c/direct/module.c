@@ -102,7 +102,7 @@ static bool intern_names(void)
         {&known.obj, "obj"},         {&known.base, "base"},   {&known.order, "order"},
         {&known.timeout, "timeout"}, {&known.op, "op"},       {&known.set, "set"},
         {&known.add, "add"},         {&known.count, "count"}, {&known.numpy, "numpy"},
-        {&known.block, "block"},
+        {&known.block, "block"},     {&known.dtype, "dtype"},
     };
 
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)

@@ -1,35 +1,7 @@
 #include "pickles.h"
 
+#include "opcodes.h"
 #include "os/memory.h"
-
-/* As the pickletools module documents them. */
-enum {
-    PROTO = 0x80,
-    STOP = '.',
-    MARK = '(',
-    NONE = 'N',
-    NEWTRUE = 0x88,
-    NEWFALSE = 0x89,
-    BININT1 = 'K',
-    BININT = 'J',
-    LONG1 = 0x8A,
-    BINFLOAT = 'G',
-    SHORT_BINUNICODE = 0x8C,
-    BINUNICODE = 'X',
-    SHORT_BINBYTES = 'C',
-    BINBYTES = 'B',
-    EMPTY_TUPLE = ')',
-    TUPLE1 = 0x85,
-    TUPLE2 = 0x86,
-    TUPLE3 = 0x87,
-    TUPLE = 't',
-    EMPTY_LIST = ']',
-    APPENDS = 'e',
-    EMPTY_DICT = '}',
-    SETITEMS = 'u',
-    BINPUT = 'q',
-    BINGET = 'h'
-};
 
 enum { DEEPEST = 16, LONGEST_STACK = 256, LONGEST_OPERATION = 10 };
 enum { MOST_WRITTEN = 255, SLOTS = 512, MOST_REPEATED = 64 };
@@ -44,6 +16,7 @@ typedef struct {
 
 typedef struct {
     unsigned char *at, *end; /* one more operation always fits at `end` */
+    Payloads *payloads;      /* or NULL */
     int depth, count, repeated;
     uint8_t slots[SLOTS]; /* a hash table of positions in `list`, plus 1. Set up by the first use */
     written list[MOST_WRITTEN];
@@ -164,13 +137,12 @@ static bool write_anew(writer *w, PyObject *object)
         return write_str(w, object);
     if (type == &PyBytes_Type)
         return write_text(w, SHORT_BINBYTES, BINBYTES, PyBytes_AsString(object), Py_SIZE(object));
+    if (type != &PyTuple_Type && type != &PyList_Type && type != &PyDict_Type)
+        return (w->at = write_array(object, w->at, w->end, w->payloads)) != NULL;
     if (++w->depth > DEEPEST)
         return false;
-    if (type == &PyTuple_Type)
-        done = write_tuple(w, object);
-    else
-        done = (type == &PyList_Type || type == &PyDict_Type) &&
-               write_mutable(w, object, type == &PyList_Type);
+    done = type == &PyTuple_Type ? write_tuple(w, object)
+                                 : write_mutable(w, object, type == &PyList_Type);
     w->depth--;
     return done;
 }
@@ -186,6 +158,9 @@ static bool write_again(writer *w, written *first)
         w->at += 2;
         for (written *later = first + 1; later < w->list + w->count; later++)
             later->end += 2;
+        for (int i = 0; w->payloads && i < w->payloads->count; i++)
+            if (w->payloads->list[i].at > first->end)
+                w->payloads->list[i].at += 2;
     }
     return emit(w, BINGET, (uint64_t)first->memo, 1);
 }
@@ -229,13 +204,14 @@ static bool write_object(writer *w, PyObject *object)
     return w->depth ? write_once(w, object) : write_anew(w, object);
 }
 
-size_t pickle_small(PyObject *object, unsigned char buffer[SMALL_PICKLE])
+size_t pickle_small(PyObject *object, unsigned char buffer[SMALL_PICKLE], Payloads *payloads)
 {
     writer w;
     bool done;
 
     w.at = buffer;
     w.end = buffer + SMALL_PICKLE - LONGEST_OPERATION;
+    w.payloads = payloads;
     w.depth = w.count = w.repeated = 0;
     emit(&w, PROTO, 5, 1);
     done = write_object(&w, object) && emit(&w, STOP, 0, 0);
@@ -269,7 +245,7 @@ PYFENCE_HOT PyObject *read_text(reader *r, int length, bool unicode)
     const char *text;
     uint64_t size;
 
-    if (!read_number(r, length, &size) || size > (uint64_t)(r->end - r->at))
+    if (!read_number(r, length, &size) || size > SMALL_PICKLE || size > (uint64_t)(r->end - r->at))
         return NULL;
     text = (const char *)r->at;
     r->at += size;
@@ -362,6 +338,8 @@ PYFENCE_HOT PyObject *read_operation(reader *r, int opcode)
     case APPENDS:
     case SETITEMS:
         return read_items(r, opcode == APPENDS);
+    case GLOBAL:
+        return read_array(&r->at, r->end);
     case BINPUT:
         return read_number(r, 1, &n) ? remember(r, n) : NULL;
     case BINGET:
@@ -372,15 +350,15 @@ PYFENCE_HOT PyObject *read_operation(reader *r, int opcode)
 }
 
 /* NULL, with no exception set, for all that pickle_small() does not write. */
-static PyObject *unpickle_small(const unsigned char *data, size_t size)
+static PyObject *unpickle_small(const unsigned char *data, size_t size, int *last_opcode)
 {
     reader r;
 
-    if (size < 4 || size > SMALL_PICKLE || data[0] != PROTO || data[1] != 5 ||
+    if (size < 4 || data[0] != PROTO || data[1] != 5 ||
         data[size - 1] != STOP)
         return NULL;
-    r.at = data + 2;
     r.end = data + size - 1;
+    r.at = skip_link(data + 2, r.end);
     r.height = r.depth = r.marks[0] = 0;
     r.remembered = 0;
     while (r.at < r.end && r.height < LONGEST_STACK) {
@@ -394,6 +372,7 @@ static PyObject *unpickle_small(const unsigned char *data, size_t size)
         } else {
             PyErr_Clear();
             r.at = NULL;
+            *last_opcode = opcode;
             break;
         }
     }
@@ -409,24 +388,31 @@ static PyObject *unpickle_small(const unsigned char *data, size_t size)
 
 static PyObject *loads[2];
 
-void unpickle_with(PyObject *usual, PyObject *large)
+void unpickle_with(PyObject *usual, PyObject *complete)
 {
     loads[0] = Py_NewRef(usual);
-    loads[1] = Py_NewRef(large);
+    loads[1] = Py_NewRef(complete);
 }
 
-PyObject *unpickle_bytes(PyObject *bytes, uint64_t size)
+PyObject *unpickle(const unsigned char *data, size_t size, PyObject *message)
 {
-    return PyObject_CallFunctionObjArgs(loads[size >= PYFENCE_WORTH_HUGE_PAGES], bytes, NULL);
-}
+    int opcode = STOP;
+    PyObject *object = unpickle_small(data, size, &opcode);
+    bool unusual;
 
-PyObject *unpickle(const unsigned char *data, size_t size)
-{
-    PyObject *object = unpickle_small(data, size), *bytes;
-
-    if (object || !(bytes = PyBytes_FromStringAndSize((const char *)data, (Py_ssize_t)size)))
+    if (object)
         return object;
-    object = unpickle_bytes(bytes, size);
-    Py_DECREF(bytes);
+    message = message ? Py_NewRef(message)
+                      : PyBytes_FromStringAndSize((const char *)data, (Py_ssize_t)size);
+    if (!message)
+        return NULL;
+    unusual = size >= PYFENCE_WORTH_HUGE_PAGES || (opcode == GLOBAL && arrays_are_unknown());
+    object = PyObject_CallFunctionObjArgs(loads[unusual], message, NULL);
+    Py_DECREF(message);
     return object;
+}
+
+bool is_unpickler(PyObject *function)
+{
+    return function == loads[1];
 }

@@ -24,9 +24,9 @@ from ..._shm.file import File
 from .. import queue
 from ..broadcast import Broadcast
 from ..connection import Connection
-from ..end import GONE, TIMEOUT, End
+from ..end import GONE, TIMEOUT, Convert, End
+from ..messages import Strided
 from ..opening import LARGEST, RECEIVES, SENDS
-from ..pickling import loads
 from ..two_sided import Stream
 from ..watching import Watch
 from .blocks import Block
@@ -82,6 +82,7 @@ class OldEnd(End):
         self._run(SENDS, timeout, partial(self._client.send, pieces, size))
 
     def _send_pieces(self, pieces: Sequence[Any], timeout: float | None = None) -> None:
+        pieces = [piece.packed() if type(piece) is Strided else piece for piece in pieces]
         self._send(pieces, sum(map(len, pieces)), timeout)
 
     def _take(self, timeout: float | None = None) -> bytes:
@@ -99,13 +100,13 @@ class OldEnd(End):
             return bool(status != TIMEOUT)
         return True
 
-    def _gather(self, received: list[Any], limit: int, pickled: bool) -> None:
+    def _gather(self, received: list[Any], limit: int, convert: Convert) -> None:
         while len(received) < limit:
             try:
                 data = self._client.take(Deadline(0))
             except Failure:
                 return
-            received.append(loads(data) if pickled else data)
+            received.append(convert(data))
 
     def _fileno(self) -> int:
         self._ready(RECEIVES)

@@ -143,7 +143,9 @@ class _PyfenceEnd(_Connection, Named):
     def send_bytes_many(self, messages: Iterable[Any], timeout: float | None = None) -> int:
         return send_many(lambda buf: self.send_bytes(buf, timeout=timeout), messages, TimeoutError)
 
-    def recv_many(self, limit: int, timeout: float | None = None) -> list[Any]:
+    def recv_many(
+        self, limit: int, timeout: float | None = None, *, copy: bool = True
+    ) -> list[Any]:
         return receive_many(self.recv, limit, timeout, TimeoutError)
 
     def recv_bytes_many(self, limit: int, timeout: float | None = None) -> list[Any]:

@@ -161,7 +161,10 @@ class _PyfenceQueue(Named, _ProcessQueue):
     def put_many(self, objects: Iterable[Any], timeout: float | None = None) -> int:
         return send_many(lambda obj: self.put(obj, True, timeout), objects, queue.Full)
 
-    def get_many(self, limit: int, timeout: float | None = None) -> list[Any]:
+    def get(self, block: bool = True, timeout: float | None = None, *, copy: bool = True) -> Any:
+        return super().get(block, timeout)
+
+    def get_many(self, limit: int, timeout: float | None = None, *, copy: bool = True) -> list[Any]:
         return receive_many(lambda wait: self.get(True, wait), limit, timeout, queue.Empty)
 
 
