@@ -65,9 +65,13 @@ def folder(inside: str | None = None) -> str:
     return cleanup.enter_context(tempfile.TemporaryDirectory(prefix="pyfence-bench-", dir=inside))
 
 
+def die_with_parent(by: int = signal.SIGKILL) -> None:
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, by)
+
+
 def _spawn(serve: Callable[..., None], *arguments: Any) -> tuple[Any, Connection]:
     def main() -> None:
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
+        die_with_parent(signal.SIGTERM)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
             serve(theirs, *arguments)

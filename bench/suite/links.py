@@ -104,6 +104,11 @@ def pipe_objects(size: int, ring: int) -> Link:
     return _bare(writer.send, reader.recv)
 
 
+def pipe_views(size: int, ring: int) -> Link:
+    reader, writer = pf.Pipe(duplex=False, capacity=ring)
+    return _bare(writer.send, partial(reader.recv, copy=False))
+
+
 def pipe_into(size: int, ring: int) -> Link:
     reader, writer = pf.Pipe(duplex=False, capacity=ring)
     return _bare(writer.send_bytes, _into(size, reader.recv_bytes_into))

@@ -75,7 +75,9 @@ def test_a_tensor_outlives_its_sender(tasks, method):
 
 
 @pytest.mark.filterwarnings("ignore:ComplexHalf")
-@pytest.mark.parametrize("dtype", [it for it in DTYPES if not str(it).startswith("torch.q")], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [it for it in DTYPES if not str(it).startswith("torch.q")], ids=str
+)
 @pytest.mark.parametrize("length", [16, LARGE])
 @pytest.mark.parametrize("copy", [True, False])
 def test_every_dtype_arrives(tasks, dtype, length, copy):

@@ -2,7 +2,7 @@
 
 The message stays a plain pickle. It only gains links: bytes that are pushed and popped again. One
 stands after the protocol, and one after each linked payload but the last. Its padding aligns the
-next payload, and it says how far on that starts. docs/channel-layouts.md has the format.
+next payload, and it says how far on that starts. docs/arrays.md has the format.
 """
 
 from __future__ import annotations

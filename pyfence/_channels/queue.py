@@ -129,7 +129,9 @@ class Queue(End, Generic[T]):
         obj: T = loader(copy)(await self._atake())
         return obj
 
-    def get_many(self, limit: Integer, timeout: float | None = None, *, copy: bool = True) -> list[T]:
+    def get_many(
+        self, limit: Integer, timeout: float | None = None, *, copy: bool = True
+    ) -> list[T]:
         """Return from 1 to `limit` objects. It waits for the first one only.
 
         Any exception has the objects taken before it as `.received`.

@@ -177,7 +177,9 @@ class Stream(End, Lender):
             ffi.memmove(into.pointer + offset, data, len(data))
             return len(data)
 
-    def recv_many(self, limit: Integer, timeout: float | None = None, *, copy: bool = True) -> list[Any]:
+    def recv_many(
+        self, limit: Integer, timeout: float | None = None, *, copy: bool = True
+    ) -> list[Any]:
         """Return from 1 to `limit` objects. It waits for the first one only.
 
         Any exception has the objects taken before it as `.received`.

@@ -33,8 +33,8 @@ class Tasks(SimpleQueue[Any]):
             task = job, index, mapper, function, pickled, args, kwds
         self.put(task)
 
-    def get(self, block: bool = True, timeout: float | None = None) -> Any:
-        if (task := SimpleQueue.get(self, block, timeout)) is None:
+    def get(self, block: bool = True, timeout: float | None = None, *, copy: bool = True) -> Any:
+        if (task := SimpleQueue.get(self, block, timeout, copy=copy)) is None:
             return None
         job, index, mapper, function, pickled, args, kwds = task
         if pickled is not None:

@@ -165,8 +165,10 @@ class SimpleQueue(_Base[T]):
     def _closed_error(self) -> Exception:
         return OSError("handle is closed")
 
-    def get(self, block: bool = True, timeout: float | None = None) -> T:
+    def get(self, block: bool = True, timeout: float | None = None, *, copy: bool = True) -> T:
         """Remove and return the oldest object."""
+        if not copy:
+            return _Base.get(self, block, timeout, copy=False)
         if self._parent is None or timeout is not None or not block:
             return _Base.get(self, block, timeout)
         while not self._parent.gone():

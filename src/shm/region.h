@@ -25,7 +25,7 @@ typedef struct pyfence_mapping {
     unsigned char *data; /* NULL until it is mapped */
     uint64_t number, size;
     uint64_t references, holds;
-    uint64_t views; /* the holds that a forked child will have too */
+    uint64_t views;                        /* the holds that a forked child will have too */
     struct pyfence_mapping *older, *newer; /* among those without references */
 } pyfence_mapping;
 

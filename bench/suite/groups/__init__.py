@@ -12,6 +12,7 @@ MODULES = [
     "barriers",
     "copies",
     "channels",
+    "arrays",
     "conditions",
     "pools",
     "checker",

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-from .. import KIB, MIB, links, requests, workloads
+from .. import MIB, links, requests, workloads
 from ..calls import ON_CFFI
 from ..crew import Party, fork, pf
 from ..links import Maker
-from ..row import Ratio, Row, size_text
-from ..workloads import arrays, instances, small_objects
+from ..row import Ratio, Row
+from ..workloads import instances, small_objects
 from .entrants import (
     BLOCKING,
     ICEORYX_EVENTS,
@@ -16,7 +16,6 @@ from .entrants import (
     batched,
     counted,
     entrant,
-    memcpy,
     streams,
     trips,
 )
@@ -24,33 +23,7 @@ from .entrants import (
 FASTER_OBJECTS = partial(links.faster, objects=True)
 
 
-def pipe_arrays(size: int, target: float | None) -> Row:
-    """Copied: the receiver gets an array of its own. In place: it reads the shared memory."""
-    in_place, copied = "iceoryx2, in place", "iceoryx2, copied"
-    field = {
-        "pyfence": links.pipe_objects,
-        "pyfence, in place": links.pipe_in_place,
-        copied: partial(links.iceoryx, copy=True),
-        in_place: links.iceoryx,
-    }
-    if size <= MIB:  # beyond it, the rows of Fifo show the other peers
-        field["pyfence, recv_bytes_into"] = links.pipe_into
-        field |= {"pyzmq": links.pyzmq, "multiprocessing.Pipe": links.mp_pipe_objects}
-    return Row(
-        f"pipe/arrays-{size_text(size, '')}",
-        f"a stream of {size_text(size)} numpy arrays, by send and recv unless marked",
-        [*streams(field, size, messages=arrays), *([memcpy(size)] if size <= MIB else [])],
-        [
-            Ratio("pyfence", [copied], at_least=target),
-            Ratio("pyfence, in place", [in_place], at_least=target),
-            Ratio("pyfence, recv_bytes_into", [copied]),
-        ],
-        nbytes=size,
-        most_rounds=3 if size > MIB else None,
-    )
-
-
-def pipe(largest: int) -> Iterator[Row]:
+def pipe() -> Iterator[Row]:
     ours = {"pyfence": links.pipe, f"pyfence{ON_CFFI}": links.pipe}
     yield Row(
         "pipe/rate-64B",
@@ -84,7 +57,6 @@ def pipe(largest: int) -> Iterator[Row]:
         streams({"pyfence": links.pipe_objects} | peers, 64, messages=small_objects),
         [Ratio("pyfence", list(peers))],
     )
-    yield from [pipe_arrays(64 * KIB, None), pipe_arrays(MIB, 1), pipe_arrays(largest, None)]
     yield from counted("pipe", "pipe", targets=False)
 
 
@@ -184,7 +156,7 @@ def broadcast() -> Iterator[Row]:
 
 
 def rows(largest: int) -> Iterator[Row]:
-    yield from pipe(largest)
+    yield from pipe()
     yield from pipe_requests()
     yield from queue()
     yield from broadcast()

@@ -1,14 +1,12 @@
 """The standard library's pools, on pyfence.multiprocessing and on multiprocessing."""
 
-import ctypes
-import signal
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib import import_module
 from typing import Any
 
-from ..crew import PR_SET_PDEATHSIG, Party, Work, crew
+from ..crew import Party, Work, crew, die_with_parent
 from ..row import Failure, Ratio, Row
 from ..workloads import WRONG
 
@@ -22,26 +20,22 @@ def negate(number: int) -> int:
     return -number
 
 
-def end_with_the_party() -> None:
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
 def pool_map(context: Any) -> Map:
-    return partial(context.Pool(WORKERS, end_with_the_party).map, negate, chunksize=1)
+    return partial(context.Pool(WORKERS, die_with_parent).map, negate, chunksize=1)
 
 
 def pool_apply(context: Any) -> Map:
-    pool = context.Pool(WORKERS, end_with_the_party)
+    pool = context.Pool(WORKERS, die_with_parent)
     return lambda numbers: [pool.apply(negate, (number,)) for number in numbers]
 
 
 def executor_map(context: Any) -> Map:
-    executor = ProcessPoolExecutor(WORKERS, context, end_with_the_party)
+    executor = ProcessPoolExecutor(WORKERS, context, die_with_parent)
     return lambda numbers: list(executor.map(negate, numbers))
 
 
 def executor_submit(context: Any) -> Map:
-    executor = ProcessPoolExecutor(WORKERS, context, end_with_the_party)
+    executor = ProcessPoolExecutor(WORKERS, context, die_with_parent)
     return lambda numbers: [executor.submit(negate, number).result() for number in numbers]
 
 

@@ -354,8 +354,7 @@ static PyObject *unpickle_small(const unsigned char *data, size_t size, int *las
 {
     reader r;
 
-    if (size < 4 || data[0] != PROTO || data[1] != 5 ||
-        data[size - 1] != STOP)
+    if (size < 4 || data[0] != PROTO || data[1] != 5 || data[size - 1] != STOP)
         return NULL;
     r.end = data + size - 1;
     r.at = skip_link(data + 2, r.end);
