@@ -15,6 +15,7 @@ from .native import CC, FLAGS, output
 from .row import Failure
 
 PYTHON_PEERS = ["faster-fifo", "zeroq", "pyzmq", "iceoryx2", "cereggii", "atomics", "numpy"]
+PYTHON_PEERS += ["kickmsg", "msgq-ipc", "subetha-ipc"]
 DEBIAN_PEERS = ["libck-dev", "libboost-dev", "libreaderwriterqueue-dev"]
 
 

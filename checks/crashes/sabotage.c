@@ -1,6 +1,8 @@
 /* Ways to break the library, each of which the check must notice. */
 #include <string.h>
 
+#include "../model_c/route.h"
+#include "shm/region.h"
 #include "world.h"
 
 static bool is(const char *name)
@@ -14,10 +16,10 @@ bool __wrap_pyfence_members_guard(const void *region, uint64_t number)
     return !is("no hazard pointers") && __real_pyfence_members_guard(region, number);
 }
 
-bool __real_pyfence_member_alive(const void *region, uint64_t id);
-bool __wrap_pyfence_member_alive(const void *region, uint64_t id)
+bool __real_pyfence_member_alive(const pyfence_region *region, uint64_t id);
+bool __wrap_pyfence_member_alive(const pyfence_region *region, uint64_t id)
 {
-    if (is("the stopped are dead") && victim_is_stopped())
+    if (is("the stopped are dead") && victim_is_stopped() && id != region->member)
         return false;
     return (is("the killed are alive") && id) || __real_pyfence_member_alive(region, id);
 }

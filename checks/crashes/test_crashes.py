@@ -26,6 +26,7 @@ SCENARIOS = re.findall(r"^SCENARIO\((\w+)\)", TEXT, re.MULTILINE)
 SABOTAGE = [
     ("no hazard pointers", "queue_receive_inline", "torn|never sent|no memory"),
     ("the stopped are dead", "pipe_borrow_and_release", "torn|no memory|holders"),
+    ("the stopped are dead", "latest_attach_receive_and_close", "torn|twice|no memory|holders"),
     ("the killed are alive", "queue_borrow_and_release", "holders"),
     ("no backstop", "signal_wake", "still waits"),
 ]

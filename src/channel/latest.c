@@ -70,6 +70,7 @@ static bool bind_role(pyfence_channel *channel, uint64_t role)
     if (role > READER)
         return false;
     it->shared = (pyfence_latest_shared *)channel->shared->kind;
+    it->first_slot = pyfence_channel_body(channel);
     it->slots = slots_for(channel->settings.maxsize);
     channel->inline_limit = room_for(channel->settings.maxsize);
     it->slot_size = channel->inline_limit + SLOT_OVERHEAD;

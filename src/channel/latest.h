@@ -35,6 +35,7 @@ typedef struct {
 typedef struct {
     pyfence_channel channel;
     pyfence_latest_shared *shared;
+    unsigned char *first_slot;
     PYFENCE_ALIGNED uint64_t slots, slot_size;
     pyfence_stall stall;
     uint64_t cursor; /* the first value that this reader has neither had nor missed */
@@ -44,8 +45,7 @@ typedef struct {
 /* A slot has the value's size, and then its bytes or its block's number. */
 PYFENCE_HOT uint64_t *pyfence_latest_slot(const pyfence_latest *it, uint64_t value)
 {
-    return (uint64_t *)(void *)(pyfence_channel_body(&it->channel) +
-                                (value & (it->slots - 1)) * it->slot_size);
+    return (uint64_t *)(void *)(it->first_slot + (value & (it->slots - 1)) * it->slot_size);
 }
 
 /* The first of the newest `count` values that is not before `cursor`. */

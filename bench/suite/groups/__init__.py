@@ -13,6 +13,7 @@ MODULES = [
     "copies",
     "channels",
     "arrays",
+    "latest",
     "conditions",
     "pools",
     "checker",

@@ -7,6 +7,7 @@
 
 #include "channel/kinds.h"
 #include "channel/lane.h"
+#include "channel/latest.h"
 #include "channel/opening.h"
 #include "channel/queue.h"
 #include "channel/waiting.h"
@@ -28,10 +29,23 @@ static struct {
 
 static unsigned char data[PYFENCE_CHUNK];
 
+/* A Latest has so many small slots, in place of the rings. */
+int pyfence_tiny_use_slots(uint64_t slots)
+{
+    for (int i = 0; i < PROCESSES; i++) {
+        pyfence_latest *it = (pyfence_latest *)processes[i].channel;
+
+        it->first_slot = route_arena + RINGS_AT, it->slots = slots, it->slot_size = 64;
+        it->channel.inline_limit = 56;
+    }
+    return PYFENCE_OK;
+}
+
 int pyfence_tiny_create(uint64_t number, uint64_t maxsize)
 {
-    const pyfence_channel_kind *kind =
-        number == PYFENCE_KIND_QUEUE ? &pyfence_queue_kind : &pyfence_pipe_kind;
+    const pyfence_channel_kind *kind = number == PYFENCE_KIND_QUEUE    ? &pyfence_queue_kind
+                                       : number == PYFENCE_KIND_LATEST ? &pyfence_latest_kind
+                                                                       : &pyfence_pipe_kind;
     const pyfence_channel_settings settings = {number, 1, RING, maxsize, 0};
     struct pyfence_channel_shared *shared = (void *)(route_arena + PYFENCE_HEADER_SIZE);
     int status = PYFENCE_OK;
@@ -50,8 +64,8 @@ int pyfence_tiny_create(uint64_t number, uint64_t maxsize)
         processes[i].segment.region = region;
         if ((status = pyfence_channel_open(&processes[i].channel, kind, &processes[i].segment)))
             break;
-        /* Process 0 has one end of a pipe, and the others share the other. */
-        kind->bind(processes[i].channel, number == PYFENCE_KIND_PIPE && i > 0);
+        /* Process 0 has role 0, and the others share role 1. */
+        kind->bind(processes[i].channel, number != PYFENCE_KIND_QUEUE && i > 0);
         for (int lane = 0; lane < 2 && number == PYFENCE_KIND_PIPE; lane++)
             ((pyfence_stream *)processes[i].channel)->lanes[lane].ring.data =
                 route_arena + RINGS_AT + lane * RING;
@@ -62,6 +76,8 @@ int pyfence_tiny_create(uint64_t number, uint64_t maxsize)
     }
     shared->ownership.sweep_at = pyfence_os_now() + 1;
     pyfence_heap_format(&processes[0].region);
+    if (status == PYFENCE_OK && number == PYFENCE_KIND_LATEST)
+        return pyfence_tiny_use_slots(16);
     return status == PYFENCE_OK ? kind->format(processes[0].channel) : status;
 }
 
@@ -135,6 +151,24 @@ int pyfence_tiny_scribble(int process)
     if (status == PYFENCE_OK)
         memset(block->data + 3 * PYFENCE_QUEUE_INLINE, 0xFF, 256);
     return status;
+}
+
+/* Publishes what the next slots of a Latest still have, in one step. */
+int pyfence_tiny_skip(uint64_t values)
+{
+    uint64_t *published = &((pyfence_latest *)processes->channel)->shared->published;
+
+    pyfence_store(published, pyfence_word(published) + values);
+    return PYFENCE_OK;
+}
+
+/* Overwrites the start of the first block if it is free, in fewer steps than a sender would. */
+int pyfence_tiny_reuse(void)
+{
+    if (pyfence_load((uint64_t *)(void *)(route_arena + TABLE_AT)) % PYFENCE_BLOCK_STATES ==
+        PYFENCE_BLOCK_WARM)
+        memset(route_arena + BLOCKS_AT, 0xFF, 128);
+    return PYFENCE_OK;
 }
 
 /* Makes a receiver revoke a claim at the head as soon as it sees one. */

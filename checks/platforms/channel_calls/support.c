@@ -200,6 +200,7 @@ int main(void)
     HOLDS(getenv("PYFENCE_DIR"));
     test_segments();
     test_lifetimes();
+    test_latest();
     test_messages();
     puts("passed");
     return 0;

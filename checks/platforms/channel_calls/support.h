@@ -70,5 +70,6 @@ void died(pid_t child);
 void test_segments(void);
 void test_messages(void);
 void test_lifetimes(void);
+void test_latest(void);
 
 #endif

@@ -1,0 +1,190 @@
+"""The newest value: Latest against the cells and the conflating sockets of others.
+
+One process has both ends, so a row shows the cost of the call alone. Every contender copies the
+value in, and out to a bytes object.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+from uuid import uuid4
+
+import kickmsg
+import msgq
+import subetha
+import zmq
+
+from ..calls import ON_CFFI
+from ..crew import Party, Report, Work, cleanup, folder, pf
+from ..row import Failure, Ratio, Row
+from ..workloads import WRONG, blocks, payloads
+from .entrants import entrant
+
+FRAME = 1920 * 1080 * 3
+CELL = 48  # subetha's Cell holds 52 bytes at most
+
+
+@dataclass
+class Ends:
+    write: Callable[[bytes], object]
+    read: Callable[[], bytes]  # a value that has not been read yet
+    reread: Callable[[], bytes] | None = None
+    arrive: Callable[[], object] = lambda: None  # waits until read() need not
+
+
+Opener = Callable[[], Ends]  # is called in the party's process
+Maker = Callable[[int], Opener]  # and this in the host's, which clears up
+
+
+def latest(size: int) -> Opener:
+    def open_() -> Ends:
+        writer = pf.Latest.create()
+        reader = pf.Latest.attach(writer.name)
+        return Ends(writer.send_bytes, reader.recv_bytes, reader.peek_bytes)
+
+    return open_
+
+
+def cell(size: int) -> Opener:
+    path = f"{folder('/dev/shm')}/cell"
+
+    def open_() -> Ends:
+        writer, reader = subetha.Cell(path, size), subetha.Cell.open(path, size)
+        return Ends(writer.set, reader.get, reader.get)
+
+    return open_
+
+
+def blackboard(size: int) -> Opener:
+    name = uuid4().hex
+    cleanup.callback(kickmsg.Blackboard.unlink, "bench", name)
+
+    def open_() -> Ends:
+        settings = kickmsg.BlackboardConfig()
+        settings.capacity, settings.max_value_size = 1, size
+        board = kickmsg.Blackboard.open_or_create("bench", name, settings)
+        writer, outcome = board.declare("key"), board.observe("key").read
+        return Ends(writer.write, read := lambda: outcome().data, read)
+
+    return open_
+
+
+def topic(size: int) -> Opener:
+    name = f"/bench-{uuid4().hex}"
+    cleanup.callback(kickmsg.unlink_shm, name)
+
+    def open_() -> Ends:
+        settings = kickmsg.Config()
+        settings.max_subscribers, settings.sub_ring_capacity, settings.pool_size = 1, 1, 2
+        settings.max_payload_size = size
+        region = kickmsg.SharedRegion.create(name, kickmsg.ChannelType.PubSub, settings)
+        return Ends(kickmsg.Publisher(region).send, kickmsg.Subscriber(region).try_receive)
+
+    return open_
+
+
+def conflating_msgq(size: int) -> Opener:
+    name, room = f"bench-{uuid4().hex}", max(4 * size, 1 << 20)
+    cleanup.callback(Path(f"/dev/shm/msgq_{name}").unlink, missing_ok=True)
+
+    def open_() -> Ends:
+        os.environ.pop("OPENPILOT_PREFIX", None)  # which would move the file
+        writer = msgq.pub_sock(name, room)
+        reader = msgq.sub_sock(name, conflate=True, segment_size=room)
+        return Ends(writer.send, partial(reader.receive, True))
+
+    return open_
+
+
+def conflating_zmq(size: int) -> Opener:
+    address = f"ipc://{folder()}/socket"
+
+    def open_() -> Ends:
+        writer, reader = map(zmq.Context.instance().socket, (zmq.PUSH, zmq.PULL))
+        writer.conflate = reader.conflate = 1
+        writer.bind(address)
+        reader.connect(address)
+        return Ends(writer.send, reader.recv, arrive=reader.poll)
+
+    return open_
+
+
+def writes(ends: Ends, values: list[bytes], count: int) -> float:
+    """Afterwards one more value must arrive, whatever a peer does with a reader that is behind."""
+    write, began = ends.write, perf_counter()
+    for block in blocks(values, count):
+        for value in block:
+            write(value)
+    seconds, last = perf_counter() - began, uuid4().bytes + values[0][16:]
+    for _ in range(1000):
+        write(last)
+        ends.arrive()
+        if ends.read() == last:
+            return seconds
+    raise Failure(WRONG)
+
+
+def reads(ends: Ends, values: list[bytes], count: int) -> float:
+    """Each read follows a write, and is timed by itself. The clock's own time is taken off."""
+    read, seconds = ends.read, 0.0
+    for block in blocks(values, count):
+        for value in block:
+            ends.write(value)
+            ends.arrive()
+            before = perf_counter()
+            began = perf_counter()
+            found = read()
+            seconds += perf_counter() - began - (began - before)
+            if found != value:
+                raise Failure(WRONG)
+            del found
+    return max(seconds, 1e-9)
+
+
+def rereads(ends: Ends, values: list[bytes], count: int) -> float:
+    ends.write(value := values[count % len(values)])
+    read, began = ends.reread, perf_counter()
+    for _ in range(count):
+        found = read()
+    seconds = perf_counter() - began
+    if found != value:
+        raise Failure(WRONG)
+    return seconds
+
+
+def parties(maker: Maker, size: int, workload: Callable[..., float]) -> list[Party]:
+    open_ = maker(size)
+
+    def party() -> Work:
+        ends, values = open_(), payloads(size)
+        return lambda count: Report(workload(ends, values, count) / count)
+
+    return [party]
+
+
+def row(verb: str, title: str, workload: Callable[..., float], size: int, peers: Mapping) -> Row:
+    field = {"pyfence": latest, **peers, f"pyfence{ON_CFFI}": latest}
+    text = "6 MB" if size == FRAME else f"{size} B"
+    return Row(
+        f"latest/{verb}-{text.replace(' ', '')}",
+        title.format(text),
+        [
+            entrant(n, partial(parties, make, size, workload), warm_up=5)
+            for n, make in field.items()
+        ],
+        [Ratio("pyfence", list(peers), at_least=1)],
+        nbytes=size if size == FRAME else None,
+    )
+
+
+def rows(largest: int) -> Iterator[Row]:
+    sockets = {"kickmsg": topic, "msgq": conflating_msgq, "pyzmq": conflating_zmq}
+    cells = {"subetha, Cell": cell}
+    board = {"kickmsg, Blackboard": blackboard}  # which refuses a frame
+    for size, peers in [(CELL, cells), (64, board | sockets), (FRAME, sockets)]:
+        yield row("write", "replacing a value of {}", writes, size, peers)
+        yield row("read", "reading a new value of {}", reads, size, peers)
+    yield row("peek", "reading a value of {} again", rereads, CELL, cells | board)
