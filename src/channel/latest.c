@@ -11,7 +11,7 @@ enum { WRITER, READER };
 
 enum {
     SPARE_SLOTS = 15, /* at least */
-    LEAST_ROOM = 256,
+    LEAST_ROOM = 64,
     ALL_ROOM = 256 << 10,
     SLOT_OVERHEAD = 64, /* more than the size needs, so that slots fall into all cache sets */
     SPARE_BYTES = 16 << 20
@@ -72,8 +72,9 @@ static bool bind_role(pyfence_channel *channel, uint64_t role)
     it->shared = (pyfence_latest_shared *)channel->shared->kind;
     it->first_slot = pyfence_channel_body(channel);
     it->slots = slots_for(channel->settings.maxsize);
-    channel->inline_limit = room_for(channel->settings.maxsize);
-    it->slot_size = channel->inline_limit + SLOT_OVERHEAD;
+    it->room = room_for(channel->settings.maxsize);
+    it->slot_size = it->room + SLOT_OVERHEAD;
+    channel->inline_limit = PYFENCE_LATEST_MOST_ROOM;
     channel->out = &channel->shared->directions[role];
     channel->in = &channel->shared->directions[1 - role];
     channel->heap.passed = passed;

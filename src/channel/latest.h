@@ -14,6 +14,9 @@
  * dropped. The reader holds the block and then looks once more; from there on it can take as long
  * as it likes. So a reader races with the writer for a few cache misses, however long the value.
  *
+ * Where many values are kept the slots are small. A value that is too long for one, but would waste
+ * most of a block, is packed into a block behind others. That is queued until the last is dropped.
+ *
  * The writer has role 0. Readers have the number 1 but no role word, and their cursors are private.
  */
 #ifndef PYFENCE_CHANNEL_LATEST_H
@@ -22,27 +25,31 @@
 #include "handle.h"
 
 enum {
-    PYFENCE_LATEST_MOST_ROOM = 2048, /* for a value in its slot */
-    PYFENCE_LATEST_GRACE = 3 /* a small block stays for so many more values, which come quickly */
+    PYFENCE_LATEST_MOST_ROOM = 2048, /* a longer value has a block of its own */
+
+    /* Short values come quickly, so their blocks stay for so many more. */
+    PYFENCE_LATEST_GRACE = 3,
+    PYFENCE_LATEST_PACKED_GRACE = 12
 };
 
 typedef struct {
     uint64_t published;
     uint64_t gap[15];
-    uint64_t lock; /* for the threads and processes that share the writer */
+    uint64_t lock;   /* for the threads and processes that share the writer */
+    uint64_t packed; /* the newest value that was packed */
 } pyfence_latest_shared;
 
 typedef struct {
     pyfence_channel channel;
     pyfence_latest_shared *shared;
     unsigned char *first_slot;
-    PYFENCE_ALIGNED uint64_t slots, slot_size;
+    PYFENCE_ALIGNED uint64_t slots, slot_size, room;
     pyfence_stall stall;
     uint64_t cursor; /* the first value that this reader has neither had nor missed */
     uint64_t missed;
 } pyfence_latest;
 
-/* A slot has the value's size, and then its bytes or its block's number. */
+/* A slot has the value's size, and then its bytes, or its block's number and its offset there. */
 PYFENCE_HOT uint64_t *pyfence_latest_slot(const pyfence_latest *it, uint64_t value)
 {
     return (uint64_t *)(void *)(it->first_slot + (value & (it->slots - 1)) * it->slot_size);
@@ -54,11 +61,22 @@ PYFENCE_HOT uint64_t pyfence_latest_first(uint64_t published, uint64_t count, ui
     return published - cursor > count ? published - count : cursor;
 }
 
+PYFENCE_HOT bool pyfence_latest_is_packed(const pyfence_latest *it, uint64_t size)
+{
+    return size > it->room && size <= PYFENCE_LATEST_MOST_ROOM;
+}
+
+PYFENCE_HOT uint64_t pyfence_latest_grace(uint64_t size)
+{
+    return size <= PYFENCE_LATEST_MOST_ROOM ? PYFENCE_LATEST_PACKED_GRACE
+           : size <= PYFENCE_GRAIN          ? PYFENCE_LATEST_GRACE
+                                            : 0;
+}
+
 /* The count of values at which this one's block may be freed. */
 PYFENCE_HOT uint64_t pyfence_latest_until(const pyfence_latest *it, uint64_t value, uint64_t size)
 {
-    return value + it->channel.settings.maxsize + 1 +
-           (size <= PYFENCE_GRAIN ? PYFENCE_LATEST_GRACE : 0);
+    return value + it->channel.settings.maxsize + 1 + pyfence_latest_grace(size);
 }
 
 int pyfence_latest_append(pyfence_channel *channel, const pyfence_outgoing *message);

@@ -12,8 +12,7 @@ PYFENCE_HOT bool copy_slot(const pyfence_latest *it, uint64_t value, slot_copy *
     const uint64_t *slot = pyfence_latest_slot(it, value);
     uint64_t size = copy->size = pyfence_word(slot);
 
-    pyfence_seqlock_load(slot + 1, copy->payload,
-                         size <= it->channel.inline_limit ? (size_t)size : 8);
+    pyfence_seqlock_load(slot + 1, copy->payload, size <= it->room ? (size_t)size : 16);
     PYFENCE_ACQUIRE_FENCE();
     return pyfence_word(&it->shared->published) - value < it->slots;
 }
@@ -45,7 +44,22 @@ PYFENCE_COLD int hold(pyfence_latest *it, uint64_t value, uint64_t number,
     return status;
 }
 
-/* Copies a short value's slot, or holds a long one's block. PYFENCE_AGAIN if it is too late. */
+PYFENCE_COLD int unpack(pyfence_latest *it, uint64_t value, slot_copy *copy,
+                        pyfence_incoming *message)
+{
+    uint64_t offset = copy->payload[1];
+    int status = offset > PYFENCE_GRAIN - copy->size ? PYFENCE_CORRUPT
+                                                     : hold(it, value, copy->payload[0], message);
+
+    if (status != PYFENCE_OK)
+        return status;
+    pyfence_copy(copy->payload, message->block->data + offset, copy->size);
+    pyfence_heap_release(&it->channel.heap, message->block);
+    message->block = NULL;
+    return PYFENCE_OK;
+}
+
+/* Copies a short value, or holds a long one's block. PYFENCE_AGAIN if it is too late. */
 PYFENCE_HOT int fetch(pyfence_latest *it, uint64_t value, slot_copy *copy,
                       pyfence_incoming *message)
 {
@@ -55,10 +69,12 @@ PYFENCE_HOT int fetch(pyfence_latest *it, uint64_t value, slot_copy *copy,
         return PYFENCE_AGAIN;
     if (copy->size > PYFENCE_CHANNEL_LARGEST)
         return PYFENCE_CORRUPT;
-    in_block = copy->size > it->channel.inline_limit;
+    in_block = copy->size > PYFENCE_LATEST_MOST_ROOM;
     if ((message->size = copy->size) > message->room && !(in_block && message->any_block))
         return PYFENCE_TOO_SMALL;
-    return in_block ? hold(it, value, copy->payload[0], message) : PYFENCE_OK;
+    if (copy->size <= it->room)
+        return PYFENCE_OK;
+    return in_block ? hold(it, value, copy->payload[0], message) : unpack(it, value, copy, message);
 }
 
 /* Only now is the caller's buffer written, so a try that failed leaves nothing in it. */

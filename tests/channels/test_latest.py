@@ -47,11 +47,13 @@ def is_whole(data):
     return data == data[:1] * len(data)
 
 
-SIZES = [0, 1, 7, 8, 9, 64, 255, 256, 257, 2047, 2048, 2049, 4096, 4097, 40_000, 65_536, 65_537]
+SIZES = [0, 1, 7, 8, 9, 64, 65, 255, 256, 257, 2047, 2048, 2049, 4096, 4097, 40_000, 65_536, 65_537]
 calls = st.sampled_from(SIZES) | st.sampled_from(["recv", "into", "borrow", "peek", "attach"])
 
 
-@given(st.sampled_from([1, 2, 17, 18, 1000]), st.lists(st.tuples(calls, st.integers(1, 20))))
+@given(
+    st.sampled_from([1, 2, 17, 18, 114, 1000, 4000]), st.lists(st.tuples(calls, st.integers(1, 20)))
+)
 def test_it_behaves_as_a_bounded_deque_with_a_cursor_for_each_reader(keep, script):
     def receive(reader, how):
         if how == "recv":
@@ -282,10 +284,11 @@ def stream_to_readers(sizes, readers, each, keep=1):
 
 
 @pytest.mark.parametrize(
-    ("sizes", "each"), [([2048], 3000), ([9, 2049, 700, 5000], 3000), ([6 * MB], 4)]
+    ("sizes", "each", "keep"),
+    [([2048], 3000, 1), ([9, 2049, 700, 5000], 3000, 1), ([1999], 3000, 200), ([6 * MB], 4, 1)],
 )
-def test_a_fast_writer_neither_tears_values_nor_starves_a_reader(sizes, each):
-    stream_to_readers(sizes, 1, each)
+def test_a_fast_writer_neither_tears_values_nor_starves_a_reader(sizes, each, keep):
+    stream_to_readers(sizes, 1, each, keep)
 
 
 @pytest.mark.slow
@@ -326,6 +329,36 @@ def test_memory_follows_what_is_kept():
         for size in itertools.islice(itertools.cycle([MB, 10, 5000, MB - 70_000, 9]), 100):
             writer.send_bytes(bytes(size))
         assert memory_of(writer) < 4 * MB
+
+
+@needs_holes
+@pytest.mark.parametrize(("keep", "size"), [(114, 2048), (1000, 300), (3000, 100)])
+def test_many_short_values_are_kept_whole_in_little_memory(keep, size):
+    values = [number.to_bytes(4) * (size // 4) for number in range(3 * keep)]
+    with pf.Latest.create(keep=keep) as writer, pf.Latest.attach(writer.name) as reader:
+        writer.send_bytes_many(values)
+        assert reader.recv_bytes_many(keep + 1) == values[-keep:]
+        assert memory_of(writer) < 4 * keep * size
+
+
+@pytest.mark.parametrize("gap", [124, 125, 126, 127, 300])
+def test_a_short_value_never_joins_a_block_that_has_been_freed(gap):
+    with pf.Latest.create(keep=114) as writer, pf.Latest.attach(writer.name) as reader:
+        last = [value(2, 2000), value(3, 60_000), value(4, 2000)]
+        writer.send_bytes_many([value(1, 2000), *[b""] * gap, *last])
+        assert reader.recv_bytes_many(200)[-3:] == last
+
+
+def test_a_full_dev_shm_refuses_a_short_value_and_the_writer_goes_on():
+    @with_room(MB)
+    def _():
+        with pf.Latest.create("name", 1000) as writer, pf.Latest.attach("name") as reader:
+            with pytest.raises(OSError, match="shared memory") as error:
+                writer.send_bytes_many([value(number, 2000) for number in range(1000)])
+            assert error.value.errno == errno.ENOSPC
+            writer.send_bytes(b"fits its slot", timeout=0)
+            sent = [value(number, 2000) for number in range(error.value.sent)]
+            assert reader.recv_bytes_many(1000) == [*sent, b"fits its slot"]
 
 
 def test_a_small_dev_shm_refuses_a_value_and_keeps_the_last():

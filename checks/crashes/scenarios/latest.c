@@ -1,7 +1,8 @@
 /* A Latest. Each process opens its own end by name. */
 #include <string.h>
 
-#include "channel/channel_calls.h"
+#include "../model_c/route.h"
+#include "channel/handle.h"
 #include "traffic.h"
 
 #define NAME "latest"
@@ -101,4 +102,34 @@ SCENARIO(latest_attach_receive_and_close)
     require_end(victim, NOTICE);
     OK(put(writer, WORDS, 0));
     require_blocks_reclaimed(writer, 0);
+}
+
+enum { MANY = 128, PACKED = 2000, IN_A_BLOCK = 32 };
+
+static void packing_victim(void)
+{
+    OK(pyfence_latest_create(&writer, NAME, MANY));
+    for (int i = 0; i < IN_A_BLOCK - 1; i++)
+        send_counted(PACKED);
+    pass(MS);
+    become_victim();
+    send_counted(PACKED); /* it fills the block */
+    send_counted(PACKED);
+}
+
+SCENARIO(latest_send_packed)
+{
+    int victim, had = 0;
+
+    victim_has = notebook(sizeof *victim_has);
+    victim = start(packing_victim);
+    OK(pyfence_latest_attach(&reader, NAME, 0));
+    pass(LONG_IDLE);
+    EXPECT(pyfence_channel_check(reader) == PYFENCE_PEER_DIED, victim_was_killed()); /* a sweep */
+    REQUIRE(peek(reader) >= victim_has->sent);
+    resume_victim();
+    require_end(victim, NOTICE);
+    while (get(reader, 0) == PYFENCE_OK)
+        had++;
+    REQUIRE(had == victim_has->sent || had == victim_has->sent + 1);
 }

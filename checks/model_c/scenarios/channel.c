@@ -36,7 +36,7 @@ int pyfence_tiny_use_slots(uint64_t slots)
         pyfence_latest *it = (pyfence_latest *)processes[i].channel;
 
         it->first_slot = route_arena + RINGS_AT, it->slots = slots, it->slot_size = 64;
-        it->channel.inline_limit = 56;
+        it->room = 56;
     }
     return PYFENCE_OK;
 }
@@ -159,6 +159,12 @@ int pyfence_tiny_skip(uint64_t values)
     uint64_t *published = &((pyfence_latest *)processes->channel)->shared->published;
 
     pyfence_store(published, pyfence_word(published) + values);
+    return PYFENCE_OK;
+}
+
+int pyfence_tiny_collect(int process)
+{
+    pyfence_heap_collect(&processes[process].channel->heap, 0, (void *)(route_arena + TABLE_AT));
     return PYFENCE_OK;
 }
 

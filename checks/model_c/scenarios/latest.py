@@ -1,10 +1,14 @@
 """The real Latest, with few slots. Process 0 writes. channel.c has the calls."""
 
+from functools import partial
+
 from checks.model_c.library import scenario
 from checks.model_c.scenarios.channel import ANNOUNCE, LOAD, LONG, STORE, WAKE, channel, expect
+from pyfence import model
 
 LATEST = 4
 WORDS = 16  # a short value of more than one word
+PACKED = 64
 
 
 def send(c, *values):
@@ -40,3 +44,16 @@ def a_block_is_not_reused_under_a_reader(c):
         c.ok.tiny_reuse()
 
     return writer, expect(c.tiny_try_recv, 1, 1, 2)
+
+
+@scenario()
+def a_block_that_gets_another_value_at_the_last_moment_is_not_freed(c):
+    with channel(c, LATEST, maxsize=1, blocks=1):
+        send(c, (1, PACKED), *[(1, 8)] * 12)()
+
+    @model.at_end
+    def the_value_is_whole(_):
+        c.ok.tiny_reuse()
+        assert c.tiny_try_recv(1) == 2
+
+    return send(c, (2, PACKED)), partial(c.ok.tiny_collect, 2)

@@ -12,7 +12,7 @@ static void send_all(void)
     static unsigned char data[LONG];
 
     for (unsigned round = 1; round <= ROUNDS; round++) {
-        uint64_t size = round % 4 ? 1 + round : LONG;
+        uint64_t size = round % 4 ? 1 + 2 * round : LONG;
 
         OK(pyfence_channel_send(writer, memset(data, (int)round, size), size, 0));
     }
@@ -43,12 +43,19 @@ static void peek_at_all(void)
     read_all(readers[1], true);
 }
 
-void scenarios(void)
+static void race(uint64_t keep)
 {
-    OK(pyfence_latest_create(&writer, NULL, 1));
+    sent = 0;
+    OK(pyfence_latest_create(&writer, NULL, keep));
     for (unsigned i = 0; i < READERS; i++) {
         pyfence_process.regions = NULL; /* as in channel.c */
         OK(pyfence_latest_attach(&readers[i], pyfence_channel_name(writer), 0));
     }
     TOGETHER(send_all, receive_all, receive_all, peek_at_all);
+}
+
+void scenarios(void)
+{
+    race(1);
+    race(200); /* which packs values */
 }

@@ -38,7 +38,7 @@ def _read(index: int, this: Round) -> None:
 
 def _start(this: Round) -> tuple[int, int, list[int]]:
     """How many values are kept, the writer and the readers."""
-    keep = this.chance.choice((1, 1, 5))
+    keep = this.chance.choice((1, 1, 5, 200))
     writer = this.start(_write, keep)
     readers = [this.start(_read) for _ in range(2)]
     for reader in readers:
