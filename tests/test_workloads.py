@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -52,6 +53,16 @@ def test_the_pipeline_works_on_each_block_whole_and_in_order(count):
     blocks = np.random.default_rng(0).random((count, 1 << 15))
     results = example("pipeline")["overlapped"](blocks, np.zeros((2, 1 << 15)))
     assert results == [np.square(block).sum() for block in blocks]
+
+
+@pytest.mark.slow
+@pytest.mark.one_backend
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no channels")
+def test_a_camera_outruns_its_detector_and_outlives_its_viewers():
+    output = run("camera")
+    frames = dict(re.findall(r"(\w+): (\d+) frames", output))
+    assert output.count("viewer: started") == 3 and int(frames["recorder"]) > 0
+    assert 0 < int(frames["detector"]) < int(frames["camera"])
 
 
 @needs_sparse_files
