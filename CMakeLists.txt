@@ -1,6 +1,7 @@
 # The C library alone, without Python. docs/building.md says how to use it.
 #
-#   pyfence::fences     header-only: <pyfence/fences.h>, <pyfence/atomics.h>, <pyfence/cuda/*.cuh>
+#   pyfence::fences     header-only: <pyfence/fences.h>, <pyfence/atomics.h>, <pyfence/seqlock.h>,
+#                       <pyfence/cuda/*.cuh>
 #   pyfence::pyfence    all of it; static unless BUILD_SHARED_LIBS is on
 cmake_minimum_required(VERSION 3.21)
 

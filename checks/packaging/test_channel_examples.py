@@ -57,10 +57,11 @@ def ends(program):
     return program.communicate()[0], program.returncode
 
 
-def test_the_example_in_the_manual(build, start, tmp_path):
-    [code] = re.findall(r"^```c\n(.*?)^```", (ROOT / "docs/c-api.md").read_text(), re.S | re.M)
-    (tmp_path / "main.c").write_text(code)
-    assert ends(start(build(tmp_path / "main.c"))) == ("hello\n", 0)
+def test_the_examples_in_the_manual(build, start, tmp_path):
+    codes = re.findall(r"^```c\n(.*?)^```", (ROOT / "docs/c-api.md").read_text(), re.S | re.M)
+    for code, output in zip(codes, ["hello\n", "1.5 2.5 after 1 write\n"], strict=True):
+        (tmp_path / "main.c").write_text(code)
+        assert ends(start(build(tmp_path / "main.c"))) == (output, 0)
 
 
 def test_a_cpp_producer_and_a_python_consumer_outlive_each_other(build, start):

@@ -28,13 +28,14 @@ STRUCTS = {
     "A reader": ("pyfence_reader", 128),
     "A queue": ("pyfence_queue_shared", 256),
     "A queue's record": ("pyfence_queue_record", 24),
+    "A latest": ("pyfence_latest_shared", 144),
 }
 HEADER = 4096
 KIND, OWNERSHIP, BODY = HEADER + 1024, HEADER + 2048, HEADER + 462_848
 MEMBERS = OWNERSHIP + 1536
 TAG = 2 << 32 | 0x48434650
 FIRST_MEMBER = 1 << 12
-KINDS = pytest.mark.parametrize("kind", ["pipe", "queue", "broadcast"])
+KINDS = pytest.mark.parametrize("kind", ["pipe", "queue", "broadcast", "latest"])
 
 
 def file_of(folder, name="name"):
@@ -55,7 +56,8 @@ def start_of(memory, block):
 
 
 def first_header(memory, kind):
-    return {"pipe": BODY, "broadcast": BODY + 4096}.get(kind) or start_of(memory, 0) + 64 + 16
+    places = {"pipe": BODY, "broadcast": BODY + 4096, "latest": BODY}
+    return places.get(kind) or start_of(memory, 0) + 64 + 16
 
 
 @contextlib.contextmanager
@@ -65,14 +67,19 @@ def named(kind):
         with pf.Queue.create("name", capacity=1 << 18) as tasks:
             yield lambda data: tasks.put_bytes(data, timeout=0), lambda: tasks.get_bytes(timeout=0)
         return
-    cls, more = (pf.Connection, {}) if kind == "pipe" else (pf.Broadcast, {"readers": 1})
-    with cls.create("name", capacity=1 << 16, **more) as first, cls.attach("name") as second:
+    cls, settings = {
+        "pipe": (pf.Connection, {"capacity": 1 << 16}),
+        "broadcast": (pf.Broadcast, {"capacity": 1 << 16, "readers": 1}),
+        "latest": (pf.Latest, {"keep": 500}),
+    }[kind]
+    with cls.create("name", **settings) as first, cls.attach("name") as second:
         yield lambda data: first.send_bytes(data, timeout=0), lambda: second.recv_bytes(timeout=0)
 
 
 @pytest.mark.one_backend
 def test_the_tables_match_the_structs():
-    checks = ["#include <stddef.h>", '#include "channel/lane.h"', '#include "channel/queue.h"']
+    checks = ["#include <stddef.h>"]
+    checks += [f'#include "channel/{name}.h"' for name in ("lane", "latest", "queue")]
     left = dict(STRUCTS)
     for section in (
         (ROOT / "docs/channel-layouts.md").read_text(encoding="utf-8").split("\n## ")[1:]
@@ -131,6 +138,21 @@ def test_the_bytes_of_a_broadcast(folder):
     assert words(memory, HEADER + 64, 1) == words(memory, BODY + 64, 1) == (3,)
 
 
+def test_the_bytes_of_a_latest(folder):
+    with pf.Latest.create("name", keep=1000) as writer:
+        writer.send_bytes_many([b"12345678", b"a" * 257, b"b" * 2048, bytes(2049), bytes(65_537)])
+        memory = file_of(folder)
+    assert struct.unpack_from("=QI", memory, 8) == (462_848 + 1024 * 320, 4)
+    assert words(memory, HEADER, 7) == (TAG, 4, 0, 0, 1000, 0, 0)
+    assert (words(memory, KIND, 1), words(memory, KIND + 128, 2)) == ((5,), (0, 2))
+    assert memory[BODY : BODY + 16] == struct.pack("=Q8s", 8, b"12345678")
+    slots = [words(memory, BODY + 320 * number, 3) for number in range(1, 5)]
+    assert slots == [(257, 0, 0), (2048, 0, 264), (2049, 1, 0), (65_537, 2, 0)]
+    assert memory[start_of(memory, 0) :][256:265] == b"a" + bytes(7) + b"b"
+    untils = [words(memory, entry_of(memory, block) + 8, 1)[0] for block in range(3)]
+    assert untils == [1002 + 13, 1003 + 4, 1004 + 1]
+
+
 @KINDS
 def test_an_overwritten_header_is_a_layout_error(kind, folder):
     with named(kind) as (send, receive):
@@ -174,6 +196,8 @@ def test_garbage_anywhere_neither_crashes_nor_hangs(kind, rounds, folder):
         places += [(OWNERSHIP, 9), (OWNERSHIP + 512, 5), (OWNERSHIP + 768, 2), (MEMBERS, 2)]
         places += [(entry_of(memory, 0), 9), (entry_of(memory, 1), 9), (BODY, 9)]
         places += [(first_header(memory, kind) - 16, 16)]
+        if kind == "latest":  # its `packed`, and the slot of that value
+            places += [(KIND + 136, 1), (BODY + 4 * 576, 3)] * 2
         for start, count in chance.choices(places, k=3):
             value = chance.choice([0, 2**64 - 1, 4096, chance.getrandbits(chance.randint(1, 64))])
             struct.pack_into("=Q", memory, start + 8 * chance.randrange(count), value)

@@ -16,6 +16,8 @@ CALLS = {
     "Queue.attach": lambda: pf.Queue.attach("name"),
     "Broadcast.create": lambda: pf.Broadcast.create(readers=1),
     "Broadcast.attach": lambda: pf.Broadcast.attach("name"),
+    "Latest.create": lambda: pf.Latest.create(),
+    "Latest.attach": lambda: pf.Latest.attach("name"),
     "Lock": lambda: pf.Lock(),
     "Condition": lambda: pf.Condition(),
     "Event.create": lambda: pf.Event.create("name"),

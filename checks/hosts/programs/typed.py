@@ -69,6 +69,7 @@ def channels() -> None:
     assert there.recv_bytes(kilobyte) == data.tobytes()
     assert there.recv_bytes_many(many) == [into.tobytes()]
     assert pf.Broadcast.create(readers=one, capacity=kilobyte).readers == 1
+    assert pf.Latest.create(keep=one).keep == 1
 
 
 class Numbers(pf.Queue[int]):
