@@ -63,7 +63,8 @@ int pyfence_semaphore_acquire(pyfence_semaphore *semaphore, int64_t timeout_ns);
 int pyfence_semaphore_release(pyfence_semaphore *semaphore);
 
 /* Python's `with`: a borrowed permit comes back if its process dies. give_back gives PYFENCE_STATE
- * at the bound, and PYFENCE_NOT_FOUND if this process has borrowed none. */
+ * at the bound, and PYFENCE_NOT_FOUND if this process has borrowed none and has never acquired one
+ * through this handle. If it has, it is a release. */
 int pyfence_semaphore_borrow(pyfence_semaphore *semaphore, int64_t timeout_ns);
 int pyfence_semaphore_give_back(pyfence_semaphore *semaphore);
 

@@ -55,7 +55,7 @@ int pyfence_sync_open(pyfence_sync *sync, pyfence_segment *segment, uint64_t kin
         return PYFENCE_CORRUPT;
     sync->region = segment->region;
     sync->shared = pyfence_cell(sync->region, cell);
-    sync->kind = kind, sync->cell = cell;
+    sync->kind = kind, sync->cell = cell, sync->consumer = 0;
     if (!pyfence_layout_intact(&sync->shared->tag, PYFENCE_OBJECT_TAG(kind)))
         return PYFENCE_CORRUPT;
     sync->setting = pyfence_word(&sync->shared->setting);

@@ -8,7 +8,7 @@ static PYFENCE_THREAD_LOCAL uint64_t this_thread;
 
 uint64_t pyfence_thread_number(void)
 {
-    static uint64_t threads;
+    static PYFENCE_ALIGNED uint64_t threads;
 
     if (PYFENCE_RARELY(!this_thread))
         this_thread = pyfence_atomic_u64_fetch_add(&threads, 1, PYFENCE_RELAXED) + 1;

@@ -94,19 +94,6 @@ static int borrow(pyfence_sync *semaphore)
     return status;
 }
 
-/* The threads of a process share its borrowed permits. They search one at a time, or one could take
- * the record that another is coming to, and leave one that the other has passed. */
-int pyfence_semaphore_give_back(pyfence_semaphore *semaphore)
-{
-    pyfence_sync *sync = &semaphore->sync;
-    uint64_t cell;
-
-    pyfence_mutex_lock(&sync->region->mappings.mutex);
-    cell = pyfence_record_find(sync, pyfence_sync_member(sync) | PYFENCE_RECORD_BORROWER);
-    pyfence_mutex_unlock(&sync->region->mappings.mutex);
-    return cell ? empty_and_free(sync, cell) : PYFENCE_NOT_FOUND;
-}
-
 static int consume(pyfence_sync *semaphore)
 {
     uint64_t state;
@@ -115,6 +102,7 @@ static int consume(pyfence_sync *semaphore)
         if (!permits_in(state = pyfence_word(&semaphore->shared->state)))
             return PYFENCE_TIMEOUT;
     } while (!pyfence_swap(&semaphore->shared->state, state, state - 1));
+    pyfence_word_set(&semaphore->consumer, pyfence_sync_member(semaphore));
     return PYFENCE_OK;
 }
 
@@ -131,6 +119,23 @@ int pyfence_semaphore_release(pyfence_semaphore *semaphore)
     return PYFENCE_OK;
 }
 
+/* The threads of a process share its borrowed permits. They search one at a time, or one could take
+ * the record that another is coming to, and leave one that the other has passed. */
+int pyfence_semaphore_give_back(pyfence_semaphore *semaphore)
+{
+    pyfence_sync *sync = &semaphore->sync;
+    uint64_t member = pyfence_sync_member(sync), cell;
+
+    pyfence_mutex_lock(&sync->region->mappings.mutex);
+    cell = pyfence_record_find(sync, member | PYFENCE_RECORD_BORROWER);
+    pyfence_mutex_unlock(&sync->region->mappings.mutex);
+    if (cell)
+        return empty_and_free(sync, cell);
+    /* A forked child may leave a `with` block that only its parent has entered. */
+    return member && pyfence_word(&sync->consumer) == member ? pyfence_semaphore_release(semaphore)
+                                                             : PYFENCE_NOT_FOUND;
+}
+
 static int look(pyfence_sync *semaphore, const pyfence_sync_wait *wait)
 {
     (void)wait;
@@ -144,12 +149,11 @@ static int take(pyfence_sync *semaphore, pyfence_sync_wait *wait)
 
 bool pyfence_semaphore_try(pyfence_sync *semaphore, bool borrows)
 {
-    if (!pyfence_gate_open(semaphore))
+    if (!pyfence_sync_member(semaphore) || !pyfence_gate_open(semaphore))
         return false;
     if (!borrows)
         return consume(semaphore) == PYFENCE_OK;
-    return pyfence_sync_member(semaphore) && look(semaphore, NULL) == PYFENCE_OK &&
-           borrow(semaphore) == PYFENCE_OK;
+    return look(semaphore, NULL) == PYFENCE_OK && borrow(semaphore) == PYFENCE_OK;
 }
 
 static const pyfence_gate gate = {look, take, check};

@@ -15,6 +15,7 @@ typedef struct {
     struct pyfence_sync_object *shared;
     struct pyfence_region *region;
     uint64_t kind, cell, setting;
+    uint64_t consumer; /* a semaphore: the member that last acquired through this handle */
 } pyfence_sync;
 
 /* `value` is a lock's poison, a semaphore's permits or a barrier's parties. */

@@ -1,3 +1,4 @@
+import contextlib
 import time
 
 import pytest
@@ -63,6 +64,20 @@ def test_a_forked_child_gives_back_nothing():
         with child(semaphore.__exit__, None, None, None):
             pass
         assert semaphore.get_value() == 0
+    assert semaphore.get_value() == 1
+
+
+def test_exit_releases_what_acquire_took():
+    semaphore = pf.BoundedSemaphore(1)
+
+    def use():
+        with contextlib.ExitStack() as stack:
+            assert semaphore.acquire(timeout=0)
+            stack.push(semaphore)
+
+    use()
+    with child(use):
+        pass
     assert semaphore.get_value() == 1
 
 
