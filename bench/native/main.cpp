@@ -2,7 +2,7 @@
 //
 //   native rate|trip QUEUE SIZE RING COUNT
 //   native trip flag|flag-pause|line 8 RING COUNT
-//   native barrier pyfence|pthread PARTIES 0 COUNT
+//   native barrier|lock pyfence|pthread PARTIES 0 COUNT
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -12,6 +12,7 @@
 #include <thread>
 #include <vector>
 
+#include "lock.h"
 #include "mbarrier.h"
 #include "queues.hpp"
 
@@ -225,6 +226,47 @@ static void barrier()
             [] { check(pyfence_mbarrier_arrive_and_wait(&ours, nullptr, PYFENCE_FOREVER)); });
 }
 
+// The parties share `count` additions to a plain counter.
+template <class Lock, class Unlock> static void additions(Lock lock, Unlock unlock)
+{
+    auto *total = static_cast<uint64_t *>(touched_pages(4096));
+    const uint64_t share = count / size + 1;
+    std::atomic<uint64_t> ready(0);
+    double began;
+
+    on_two_cores(size, [&](unsigned) {
+        lock(), unlock();
+        if (++ready == size)
+            began = now();
+        while (ready < size)
+            sched_yield();
+        for (uint64_t left = share; left; left--)
+            lock(), ++*total, unlock();
+    });
+    if (*total != share * size)
+        fail("two threads were in the lock at once");
+    report(now() - began);
+}
+
+static void lock()
+{
+    auto *posix = static_cast<pthread_mutex_t *>(touched_pages(4096));
+    pthread_mutexattr_t robust;
+    pyfence_lock *ours;
+
+    pthread_mutexattr_init(&robust);
+    pthread_mutexattr_setpshared(&robust, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(posix, &robust);
+    check(pyfence_lock_create(&ours, nullptr, 0));
+    if (subject == "pthread")
+        additions([=] { check(pthread_mutex_lock(posix)); },
+                  [=] { check(pthread_mutex_unlock(posix)); });
+    else
+        additions([=] { check(pyfence_lock_acquire(ours, PYFENCE_FOREVER)); },
+                  [=] { check(pyfence_lock_release(ours)); });
+}
+
 template <class M, class Queue, class... Options> static bool run(std::string name, Options... o)
 {
     if (subject != name)
@@ -258,11 +300,13 @@ template <size_t Size> static bool run_queue()
 int main(int argc, char **argv)
 {
     if (argc != 6)
-        fail("usage: native rate|trip|barrier SUBJECT SIZE RING COUNT");
+        fail("usage: native rate|trip|barrier|lock SUBJECT SIZE RING COUNT");
     workload = argv[1], subject = argv[2];
     size = std::stoull(argv[3]), ring = std::stoull(argv[4]), count = std::stoull(argv[5]);
     if (workload == "barrier")
         barrier();
+    else if (workload == "lock")
+        lock();
     else if (subject == "flag" || subject == "flag-pause")
         flag_trips(16, subject != "flag");
     else if (subject == "line")

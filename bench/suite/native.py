@@ -61,7 +61,7 @@ def program() -> Path:
 def native(
     name: str, workload: str, subject: str, size: int, ring: int = MIB, count: int | None = None
 ) -> Contender:
-    """For a barrier, `size` is the number of parties."""
+    """For a barrier or a lock, `size` is the number of parties."""
 
     def trial(operations: int) -> Sample:
         return Sample(**json.loads(output(program(), workload, subject, size, ring, operations)))

@@ -10,6 +10,7 @@ MODULES = [
     "fifo",
     "c_fifo",
     "barriers",
+    "locks",
     "copies",
     "channels",
     "arrays",
