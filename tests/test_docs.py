@@ -22,7 +22,7 @@ def examples():
 @pytest.mark.parametrize("code", list(examples()))
 def test_example_runs_without_a_warning(code):
     if sys.platform == "win32" and re.search(
-        r"pf\.(Segment|SharedArray|Pipe|Queue|Broadcast|Latest|Conn)", code
+        r"pf\.(Segment|SharedArray|Pipe|Queue|Broadcast|Latest|Lock|Sema|Conn)", code
     ):
         pytest.skip("Windows has no channels")
     assert python(code).stderr == ""

@@ -1,4 +1,4 @@
-"""The C and C++ programs that use channels, built against the wheel, and killed."""
+"""The C and C++ programs that use channels and locks, built against the wheel, and killed."""
 
 import os
 import re
@@ -57,11 +57,31 @@ def ends(program):
     return program.communicate()[0], program.returncode
 
 
+def examples_in(page, folder):
+    for code in re.findall(r"^```c\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.S | re.M):
+        (folder / "main.c").write_text(code)
+        yield folder / "main.c"
+
+
 def test_the_examples_in_the_manual(build, start, tmp_path):
-    codes = re.findall(r"^```c\n(.*?)^```", (ROOT / "docs/c-api.md").read_text(), re.S | re.M)
-    for code, output in zip(codes, ["hello\n", "1.5 2.5 after 1 write\n"], strict=True):
-        (tmp_path / "main.c").write_text(code)
-        assert ends(start(build(tmp_path / "main.c"))) == (output, 0)
+    results = [ends(start(build(source))) for source in examples_in("c-api.md", tmp_path)]
+    assert results == [("hello\n", 0), ("1.5 2.5 after 1 write\n", 0)]
+
+
+def test_c_recovers_a_lock_in_which_python_was_killed(build, start, tmp_path):
+    def python(opening):
+        code = f"import pyfence as pf; lock = pf.Lock.{opening}; print(flush=True); input()"
+        program = start(sys.executable, "-P", "-c", code)
+        assert program.stdout.readline() == "\n"
+        return program
+
+    [program] = map(build, examples_in("locks.md", tmp_path))
+    python("create('accounts')")
+    holder = python("attach('accounts'); lock.acquire()")
+    waiter = start(program)
+    kill(holder)
+    assert ends(waiter) == ("repairing\n", 0)
+    assert ends(start(program)) == ("all is well\n", 0)
 
 
 def test_a_cpp_producer_and_a_python_consumer_outlive_each_other(build, start):
