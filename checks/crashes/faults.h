@@ -53,8 +53,9 @@ bool victim_is_stopped(void);
 bool was_stopped(int process);
 void resume_victim(void);
 
-/* Kills the caller, as part of setting the scene. */
+/* Kill the caller or, from process 0, another, as part of setting the scene. */
 void die(void) __attribute__((noreturn));
+void kill_now(int process);
 
 /* Has its `run` returned, or has it been killed? */
 bool has_ended(int process);

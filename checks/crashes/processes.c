@@ -114,6 +114,13 @@ void die(void)
     __builtin_unreachable();
 }
 
+void kill_now(int process)
+{
+    world->processes[process].state = KILLED;
+    kill(world->processes[process].id, SIGKILL);
+    await_its_turn_ending(&world->processes[process]);
+}
+
 void become_victim(void)
 {
     REQUIRE(self != 0 && !world->victim);

@@ -29,6 +29,13 @@ SABOTAGE = [
     ("the stopped are dead", "latest_attach_receive_and_close", "torn|twice|no memory|holders"),
     ("the killed are alive", "queue_borrow_and_release", "holders"),
     ("no backstop", "signal_wake", "still waits"),
+    ("no backstop", "event_set_and_wait", "still waits"),
+    ("the stopped are dead", "lock_held_long", "victim_was_killed"),
+    ("the stopped are dead", "barrier_wait", "victim_was_killed"),
+    ("the killed are alive", "lock_held_briefly", "still waits"),
+    ("the killed are alive", "semaphore_borrow_and_give_back", "still waits"),
+    ("the killed are alive", "condition_wait", "woken"),
+    ("the killed are alive", "barrier_wait", "still waits"),
 ]
 BARRIERS = {"channel/lane_send.c:pyfence_lane_append:compiler_barrier": "pipe_send_inline"}
 

@@ -222,7 +222,7 @@ class C(Inert):
         elif verb == "aggregate":
             raise NotImplementedError("a struct in shared memory is assigned whole; use memcpy")
         elif run is None:
-            assert verb not in ("sleep", "nap", "yield"), "the scenario itself would wait for ever"
+            assert verb not in ("sleep", "nap", "short nap", "yield"), "it would wait for ever"
         elif verb == "fence":
             run.fence("acq_rel" if is_weakened else given.decode())
         elif verb == "poll":
@@ -230,6 +230,8 @@ class C(Inert):
         elif verb == "nap":
             assert run.last_write <= self._poll_began, "a poll wrote to shared memory"
             run.wait(len(run.log) - self._poll_began)
+        elif verb == "short nap":
+            run.wait(len(run.log) - run.last_write)
         elif verb == "yield":
             run.wait(1)
         elif verb == "sleep":

@@ -221,10 +221,10 @@ void pyfence_os_yield(void)
     send(about("yield", CALLER, route_arena, 0, NULL));
 }
 
+/* A short one is between two looks of a loop that has no poll function. */
 void pyfence_os_nap(int64_t ns)
 {
-    (void)ns;
-    send(about("nap", CALLER, route_arena, 0, NULL));
+    send(about(ns < PYFENCE_SECOND / 1000 ? "short nap" : "nap", CALLER, route_arena, 0, NULL));
 }
 
 void pyfence_os_wait(const void *word, unsigned size, uint64_t old, int64_t ns, int64_t backoff_ns)

@@ -1,4 +1,4 @@
-"""Every call of segment.h and channel.h, from C: under the sanitizers, and on other platforms."""
+"""Every call of segment.h, channel.h and lock.h, from C: under sanitizers, and on other CPUs."""
 
 import re
 from pathlib import Path
@@ -33,4 +33,5 @@ def test_no_call_is_left_out():
     def functions(*paths):
         return set(re.findall(r"\b(pyfence_\w+)\(", "".join(map(Path.read_text, paths))))
 
-    assert functions(SOURCES / "segment.h", SOURCES / "channel.h") == functions(*TESTS)
+    headers = [SOURCES / f"{name}.h" for name in ("segment", "channel", "lock")]
+    assert functions(*headers) == functions(*TESTS)

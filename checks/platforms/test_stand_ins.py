@@ -47,7 +47,8 @@ def test_with_the_files_of_macos(tmp_path):
     """
     assert python(hang_up, **env) == "[]\n"
     # macOS reserves by code of its own, and lets nobody mount.
-    passes(*CHANNELS, "-k", "not (is_reserved or figures or before_the_kernel_kills)", **env)
+    left_out = "is_reserved or figures or before_the_kernel_kills"
+    passes(*CHANNELS, "tests/sync", "-k", f"not ({left_out})", **env)
 
 
 def test_where_holes_cannot_be_punched(tmp_path):

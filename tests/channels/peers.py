@@ -19,6 +19,7 @@ import pytest
 from support import PATIENCE
 
 import pyfence as pf
+from pyfence._sync import arena
 
 METHODS = ["fork", "spawn", "forkserver"]
 SMALL = 4096
@@ -32,6 +33,7 @@ def own_folder(monkeypatch):
         folder = Path(base, f"pyfence-{os.geteuid()}")
         yield folder
         if folder.exists() and any(folder.iterdir()):
+            arena._current.clear(), arena._found.clear()  # without /proc, they have files too
             gc.collect()
             assert list(folder.iterdir()) == []
 

@@ -202,6 +202,7 @@ int main(void)
     test_lifetimes();
     test_latest();
     test_messages();
+    test_locks();
     puts("passed");
     return 0;
 }

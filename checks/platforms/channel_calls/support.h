@@ -1,4 +1,4 @@
-/* What the tests of segment.h and channel.h share. They use the public headers alone. */
+/* What the tests of segment.h, channel.h and lock.h share. They use the public headers alone. */
 #ifndef SUPPORT_H
 #define SUPPORT_H
 
@@ -71,5 +71,6 @@ void test_segments(void);
 void test_messages(void);
 void test_lifetimes(void);
 void test_latest(void);
+void test_locks(void);
 
 #endif
