@@ -13,8 +13,7 @@ from multiprocessing.pool import (
 )
 from typing import TYPE_CHECKING, Any
 
-from ._tasks import Tasks
-from .queues import SimpleQueue
+from ._pool_queues import Results, Tasks
 
 __all__ = [
     "ApplyResult",
@@ -33,7 +32,7 @@ class Pool(_standard.Pool):
     _change_notifier: Any
 
     def _setup_queues(self) -> None:
-        self._inqueue, self._outqueue = Tasks(), SimpleQueue()
+        self._inqueue, self._outqueue = Tasks(), Results()
         self._quick_put, self._quick_get = self._inqueue.put_task, self._outqueue.get
 
     def _get_sentinels(self) -> list[Any]:
@@ -41,9 +40,13 @@ class Pool(_standard.Pool):
         followed by a change notice."""
         return [self._change_notifier._reader]
 
+    @staticmethod
+    def _help_stuff_finish(inqueue: Tasks, *_: Any) -> None:
+        inqueue.terminate()
+
     @classmethod
     def _terminate_pool(cls, tasks: Any, inqueue: Any, outqueue: Any, *rest: Any) -> None:
-        outqueue._abandon()  # or results that nobody will take could keep the sentinel out
+        outqueue.terminate()
         super()._terminate_pool(tasks, inqueue, outqueue, *rest)  # type: ignore[misc]
 
 

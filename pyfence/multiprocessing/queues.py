@@ -1,18 +1,16 @@
-"""multiprocessing's three queues, on pyfence's."""
+"""multiprocessing's three queues, on pyfence's channels."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from queue import Empty, Full
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from types import GenericAlias, SimpleNamespace
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from .. import _channels, _sync
 from .._atomics.atomic import AtomicI64
 from .._channels.end import lenient
-from .._channels.pickling import dumps
-from ._parent import RECHECK, Parent
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -26,16 +24,13 @@ else:
 
 __all__ = ["Empty", "Full", "JoinableQueue", "Queue", "SimpleQueue"]
 
-# The standard SimpleQueue is a pipe of 64 KiB, and that is all that keeps Pool.imap() from drawing
-# an endless iterator into memory. Whatever fits there fits here, with its larger headers.
-_SIMPLE_CAPACITY = 512 << 10
-_DISCARD_EVERY = 0.02  # seconds
+_RECHECK = 1.0  # seconds
 
 
 class _Side(NamedTuple):
-    """Stands for an end of the pipe in a standard queue, which pools use and programs wait on."""
+    """Stands for an end of the pipe in a standard queue, which programs wait on."""
 
-    queue: _Base[Any]
+    queue: Queue[Any]
 
     @property
     def closed(self) -> bool:
@@ -45,19 +40,19 @@ class _Side(NamedTuple):
         return self.queue.fileno()
 
     def poll(self, timeout: float | None = 0.0) -> bool:
-        return self.queue._poll_side(timeout)
-
-    def recv(self) -> Any:
-        return self.queue.get()
-
-    def send(self, obj: object) -> None:
-        self.queue.put(obj)
+        return self.queue._poll(lenient(timeout))
 
     def close(self) -> None:
-        self.queue._close_side()
+        """The other side must go on working, and they are one handle."""
 
 
-class _Base(_channels.Queue[T]):
+class Queue(_channels.Queue[T]):
+    """pyfence.Queue, with the arguments of multiprocessing.queues.Queue."""
+
+    def __init__(self, maxsize: Integer = 0, *, ctx: object = None) -> None:
+        super().__init__(maxsize)
+        self._maxsize = maxsize if int(maxsize) > 0 else 2**31 - 1
+
     @classmethod
     def _on(cls, channel: Channel) -> Any:
         channel.release()
@@ -68,20 +63,6 @@ class _Base(_channels.Queue[T]):
         return _Side(self)
 
     _writer = _reader
-
-    def _poll_side(self, timeout: float | None) -> bool:
-        return self._poll(lenient(timeout))
-
-    def _close_side(self) -> None:
-        """The other side must go on working, and they are one handle."""
-
-
-class Queue(_Base[T]):
-    """pyfence.Queue, with the arguments of multiprocessing.queues.Queue."""
-
-    def __init__(self, maxsize: Integer = 0, *, ctx: object = None) -> None:
-        super().__init__(maxsize)
-        self._maxsize = maxsize if int(maxsize) > 0 else 2**31 - 1
 
     def __getstate__(self) -> Any:
         return super().__getstate__(), self._maxsize
@@ -116,11 +97,11 @@ class JoinableQueue(Queue[T]):
 
     def put(self, obj: T, block: bool = True, timeout: float | None = None) -> None:
         """Like Queue.put(). The object is unfinished until a task_done()."""
-        self._put_task(_Base.put, obj, block, timeout)
+        self._put_task(Queue.put, obj, block, timeout)
 
     def put_bytes(self, buf: Buffer, block: bool = True, timeout: float | None = None) -> None:
         """Like put(), for the bytes of a buffer."""
-        self._put_task(_Base.put_bytes, buf, block, timeout)
+        self._put_task(Queue.put_bytes, buf, block, timeout)
 
     async def aput(self, obj: T) -> None:
         """Like put(), for asyncio."""
@@ -149,72 +130,58 @@ class JoinableQueue(Queue[T]):
         """Wait until task_done() has been called for every object that has been put."""
         with self._finished:
             # The last consumer may be killed between counting and notifying.
-            while self._unfinished.load() and not self._finished.wait(RECHECK):
+            while self._unfinished.load() and not self._finished.wait(_RECHECK):
                 pass
 
 
-class SimpleQueue(_Base[T]):
-    """A queue whose put() waits while half a MiB is unread. Pools are made of these."""
+class _Discarding(NamedTuple):
+    """The reader of a pool's tasks once that is being terminated. Workers still read too, so a
+    message that poll() has only seen might be gone before recv()."""
 
-    _parent: Parent | None = None  # in a pool's worker
-    _abandoned = False  # in the process that is terminating that pool
+    reader: _channels.Connection
+
+    def poll(self) -> bool:
+        try:
+            self.reader._take(0)
+        except TimeoutError:
+            return False
+        return True
+
+    def recv(self) -> None:
+        pass
+
+
+class SimpleQueue(Generic[T]):
+    """A one-way Pipe whose ends any processes may use at once. Pools are made of these."""
+
+    # Not a Queue, whose descriptor becomes readable only a moment after a put. An executor that
+    # saw a worker's exit before its last result would take that for a crash.
 
     def __init__(self, *, ctx: object = None) -> None:
-        super().__init__(capacity=_SIMPLE_CAPACITY)
+        self._reader, self._writer = _channels.Pipe(duplex=False)
 
-    def _closed_error(self) -> Exception:
-        return OSError("handle is closed")
+    def __class_getitem__(cls, item: object) -> GenericAlias:
+        return GenericAlias(cls, item)
 
-    def get(self, block: bool = True, timeout: float | None = None, *, copy: bool = True) -> T:
+    def put(self, obj: T) -> None:
+        """Pickle an object into the queue. It waits while about 256 KiB are unread."""
+        self._writer.send(obj)
+
+    def get(self) -> T:
         """Remove and return the oldest object."""
-        if not copy:
-            return _Base.get(self, block, timeout, copy=False)
-        if self._parent is None or timeout is not None or not block:
-            return _Base.get(self, block, timeout)
-        while not self._parent.gone():
-            try:
-                return _Base.get(self, True, RECHECK)
-            except Empty:
-                pass
-        raise EOFError("the process that made the pool has ended")
+        obj: T = self._reader.recv()
+        return obj
 
-    def put(self, obj: T, block: bool = True, timeout: float | None = None) -> None:
-        """Pickle an object into the queue."""
-        if (self._parent is None and not self._abandoned) or timeout is not None or not block:
-            return _Base.put(self, obj, block, timeout)
-        if self._offer((obj,), 0, True):
-            return
-        pieces = dumps(obj)
-        while True:
-            try:
-                return self._send_pieces(pieces, _DISCARD_EVERY if self._abandoned else RECHECK)
-            except Full:
-                if self._parent is None:
-                    self._discard()
-                elif self._parent.gone():
-                    return
+    def empty(self) -> bool:
+        """Whether get() would wait."""
+        return not self._reader.poll()
 
-    def _close_side(self) -> None:
-        """A pool's worker closes the ends that it does not use, so that its pipes break when the
-        pool's process ends. A queue never breaks, so the worker watches that process."""
-        self._parent = Parent()
+    def close(self) -> None:
+        """Let go of the queue. Other processes are not affected."""
+        self._reader.close()
+        self._writer.close()
 
     @property
     def _rlock(self) -> SimpleNamespace:
         """Pool.terminate() takes this lock for good, and then empties the queue."""
-        return SimpleNamespace(acquire=self._abandon)
-
-    def _abandon(self) -> None:
-        """From now on this process discards what is in the queue, and never waits for it."""
-        self._abandoned = True
-
-    def _discard(self) -> None:
-        with suppress(Empty):
-            for _ in range(self.qsize()):
-                self._take(0)
-
-    def _poll_side(self, timeout: float | None) -> bool:
-        if not self._abandoned:
-            return super()._poll_side(timeout)
-        self._discard()
-        return False  # a worker might take the message before recv() does
+        return SimpleNamespace(acquire=partial(setattr, self, "_reader", _Discarding(self._reader)))

@@ -43,7 +43,7 @@ def test_what_a_context_makes_is_pyfences_and_works_in_its_children(context):
     made = [getattr(context, name)() for name in names.split()]
     queue, simple, _, condition, _, event = made
     barrier, array = context.Barrier(2), context.Array("i", 3)
-    kinds = [pf.Queue, pf.Queue, pf.RLock, pf.Condition, pf.BoundedSemaphore, pf.Event]
+    kinds = [pf.Queue, mp.SimpleQueue, pf.RLock, pf.Condition, pf.BoundedSemaphore, pf.Event]
     assert all(map(isinstance, made, kinds)) and isinstance(barrier, pf.Barrier)
     assert isinstance(ours, pf.Connection) and isinstance(array.get_lock(), pf.RLock)
 

@@ -15,7 +15,7 @@ from functools import partial
 import jobs
 import pytest
 from peers import eventually
-from support import PATIENCE, in_thread
+from support import PATIENCE, in_thread, python
 
 import pyfence.multiprocessing as mp
 
@@ -112,19 +112,21 @@ def exists(pid):
 
 
 def test_imap_draws_no_more_than_fits_and_terminate_ends_it(Pool):
-    drawn = itertools.count()
+    drawn = []
     with Pool(1, time.sleep, (PATIENCE,)) as pool:
-        pool.imap(len, (bytes(10_000) for _ in drawn))
-        eventually(lambda: pool._inqueue.qsize() > 40)
+        pool.imap(len, (drawn.append(n) or bytes(10_000) for n in itertools.count()))
+        eventually(lambda: len(drawn) > 20)
         time.sleep(0.05)
         in_thread(pool.terminate).result(PATIENCE / 2)
-    assert 40 < next(drawn) < 100
+    assert len(drawn) < 100
 
 
-@pytest.mark.parametrize("rounds", [1, pytest.param(10, marks=pytest.mark.slow)])
-def test_terminate_amid_tasks_and_results_that_fill_the_queues(rounds):
+@pytest.mark.parametrize(
+    ("rounds", "workers"), [(1, 4), pytest.param(2, 24, marks=pytest.mark.slow)]
+)
+def test_terminate_amid_tasks_and_results_that_fill_the_queues(rounds, workers):
     for _ in range(rounds):
-        with fork.Pool(4) as pool:
+        with fork.Pool(workers) as pool:
             next(pool.imap_unordered(bytes, itertools.repeat(bytes(600_000))))
             in_thread(pool.terminate).result(PATIENCE)
 
@@ -172,3 +174,21 @@ def test_a_killed_worker_breaks_an_executor(context):
 def test_an_executor_replaces_its_workers():
     with ProcessPoolExecutor(1, mp.get_context("spawn"), max_tasks_per_child=1) as executor:
         assert executor.submit(jobs.pid).result(PATIENCE) != executor.submit(jobs.pid).result()
+
+
+@pytest.mark.slow
+def test_a_pool_leaves_no_descriptor_and_needs_no_named_semaphore():
+    """So it works without /dev/shm, where the standard one cannot be made."""
+    python(
+        """
+        import _multiprocessing, gc, multiprocessing.pool, os, pyfence.multiprocessing as mp
+        _multiprocessing.SemLock = None
+        def held():
+            with mp.get_context("fork").Pool(2) as pool:
+                assert pool.map(abs, [-1]) == [1]
+            del pool
+            gc.collect()
+            return len(os.listdir("/dev/fd"))
+        assert held() == held()
+        """
+    )

@@ -9,7 +9,6 @@ import jobs
 import pytest
 from support import PATIENCE, in_thread
 
-import pyfence as pf
 import pyfence.multiprocessing as mp
 
 KINDS = [mp.Queue, mp.JoinableQueue, mp.SimpleQueue]
@@ -60,7 +59,23 @@ def test_a_producer_may_close_before_it_joins():
 
 def test_a_simple_queue_takes_all_that_the_standard_pipe_does_and_then_waits():
     simple = mp.SimpleQueue()
-    assert 65536 // 8 <= simple.put_many([None] * 100_000, timeout=0) < 100_000
+    for _ in range(65536 // 8):
+        simple.put(None)
+    rest = in_thread(lambda: [simple.put(bytes(10_000)) for _ in range(30)])
+    time.sleep(0.05)
+    assert not rest.done()
+    assert [simple.get() for _ in range(65536 // 8 + 30)][-1] == bytes(10_000)
+
+
+@pytest.mark.parametrize("rounds", [5, pytest.param(50, marks=pytest.mark.slow)])
+def test_what_a_process_has_put_in_a_simple_queue_shows_before_its_exit_does(rounds):
+    """ProcessPoolExecutor tells a crash by this."""
+    simple = mp.SimpleQueue()
+    for _ in range(rounds):
+        child = mp.get_context("fork").Process(target=simple.put, args=(1,))
+        child.start()
+        assert simple._reader in mp.connection.wait([simple._reader, child.sentinel], PATIENCE)
+        simple.get(), child.join()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -82,12 +97,12 @@ def test_a_queue_class_annotates_and_can_be_extended(kind):
             super().__init__(ctx=mp.get_context("fork"))
 
     made = Extended()
-    assert kind[int] | None and isinstance(made, kind) and isinstance(made, pf.Queue)
+    assert kind[int] | None and isinstance(made, kind)
     made.put(1)
     assert copy.copy(made).get() == 1
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS[:2])
 def test_names_are_refused_with_the_remedy(kind):
     with pytest.raises(TypeError, match=r"pyfence\.Queue"):
         kind.create()

@@ -4,6 +4,7 @@ import multiprocessing
 from functools import partial
 
 import pyfence.multiprocessing as package
+from pyfence._channels.opening import DEFAULT_CAPACITY
 
 from .._aliases import MODELS
 from . import _channels, _ctypes, _locks, _queues, _sync  # noqa: F401
@@ -17,7 +18,7 @@ class _JoinableQueue(_queues._Joinable, _queues._PyfenceQueue):
 
 class _SimpleQueue(_queues._PyfenceQueue):
     def _build(self) -> None:  # type: ignore[override]
-        super()._build(capacity=package.queues._SIMPLE_CAPACITY)
+        super()._build(capacity=DEFAULT_CAPACITY)
 
     def _check_open(self, error: type[Exception] = OSError) -> None:
         super()._check_open(error)
