@@ -38,8 +38,9 @@ def detector(name: str) -> None:
     with pf.Latest.attach(name, PATIENCE) as frames:
         try:
             while True:
-                check(*frames.recv_many(frames.keep)[-1])  # the newest that it has not had
+                number, image = frames.recv_many(frames.keep, copy=False)[-1]  # the newest
                 time.sleep(0.15)  # a large model
+                check(number, image)
                 count += 1
         except EOFError:
             print(f"detector: {count} frames")
@@ -58,7 +59,7 @@ def viewer(name: str, showing: pf.Queue[int]) -> None:
     with pf.Latest.attach(name, PATIENCE) as frames:
         showing.put(frames.peek()[0])
         while True:
-            check(*frames.peek())
+            check(*frames.peek(copy=False))
             time.sleep(1 / 30)
 
 
