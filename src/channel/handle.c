@@ -78,7 +78,8 @@ void pyfence_channel_announce_departure(pyfence_channel *channel)
     pyfence_crowd_wake_everybody(&channel->in->first);
 }
 
-/* The watcher tells its followers. */
+/* The watcher tells its followers. No free block will be used again, and a successor may need the
+ * memory while a view keeps this file. */
 static void announce_end(pyfence_channel *channel)
 {
     if (pyfence_atomic_u64_exchange(&channel->end_announced, 1, PYFENCE_RELAXED))
@@ -87,6 +88,7 @@ static void announce_end(pyfence_channel *channel)
     pyfence_crowd_wake_everybody(&channel->in->readable);
     pyfence_crowd_wake_everybody(&channel->out->writable);
     pyfence_crowd_wake_everybody(&channel->out->first);
+    pyfence_heap_shrink(&channel->heap);
 }
 
 int pyfence_channel_check(pyfence_channel *channel)
@@ -133,6 +135,9 @@ void pyfence_channel_unreference(pyfence_channel *channel)
 {
     /* Keeps each thread's use before the freeing. It pairs with itself. */
     if (pyfence_atomic_u64_fetch_sub(&channel->references, 1, PYFENCE_ACQ_REL) == 1) {
+        /* Its views may have outlived the other side. A forked child may be no member. */
+        if (channel->end_announced && pyfence_word(&channel->heap.region->member))
+            pyfence_heap_shrink(&channel->heap);
         pyfence_segment_close(channel->segment);
         free(channel);
     }

@@ -189,13 +189,18 @@ bool pyfence_heap_sweep_if_due(pyfence_heap *heap)
            sweep(heap, IDLE_NS);
 }
 
+void pyfence_heap_shrink(pyfence_heap *heap)
+{
+    sweep(heap, 0);
+}
+
 int pyfence_heap_allocate(pyfence_heap *heap, uint64_t size, pyfence_mapping **mapping)
 {
     int status = pyfence_heap_take(heap, size, mapping);
 
     if (status != PYFENCE_SYSTEM || errno != ENOSPC)
         return status;
-    sweep(heap, 0);
+    pyfence_heap_shrink(heap);
     return pyfence_heap_take(heap, size, mapping);
 }
 

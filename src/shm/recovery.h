@@ -19,7 +19,10 @@ void pyfence_region_unregister(pyfence_region *region);
  * for all, a few times a second. Returns whether a grant was taken away. */
 bool pyfence_heap_sweep_if_due(pyfence_heap *heap);
 
-/* Like pyfence_heap_take(), but short of memory it first gives back all that is not in use. */
+/* Sweeps now, and gives back the memory of every free block. */
+void pyfence_heap_shrink(pyfence_heap *heap);
+
+/* Like pyfence_heap_take(), but short of memory it first shrinks. */
 int pyfence_heap_allocate(pyfence_heap *heap, uint64_t size, pyfence_mapping **mapping);
 
 /* Is any block but a guarded one in use? */

@@ -378,6 +378,23 @@ def test_a_small_dev_shm_refuses_a_value_and_keeps_the_last():
             assert reader.recv_bytes() == value(1, 30 * MB)
 
 
+@needs_punching
+def test_a_reader_that_stays_leaves_a_successor_the_memory_that_it_does_not_read(ends):
+    writer, reader = ends
+    with pf.Latest.attach(writer.name) as stays:
+        views = []
+        for number in range(6):
+            writer.send(np.full(MB, number, np.uint8))
+            views.append(reader.recv(copy=False))
+        writer.close()
+        del views[2:]
+        assert memory_of(stays) // MB == 6
+        assert list(reader) == [] and memory_of(stays) // MB == 3
+        reader.close()
+        assert (views.pop() == 1).all() and (views.pop() == 0).all()
+        assert memory_of(stays) // MB == 1 and (stays.peek() == 5).all()
+
+
 @pytest.mark.one_backend
 def test_ls_shows_what_is_kept():
     with pf.Latest.create("name", keep=3) as writer:
