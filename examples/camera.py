@@ -29,8 +29,7 @@ def camera(name: str, stop: Event) -> None:
             image[:, 0] = number % 256
             frames.send((number, image))
             number += 1
-        rate = number / (time.monotonic() - start)
-    print(f"camera: {number} frames, {rate:.0f} a second")
+        print(f"camera: {number} frames, {number / (time.monotonic() - start):.0f} a second")
 
 
 def detector(name: str) -> None:

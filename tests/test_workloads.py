@@ -60,7 +60,7 @@ def test_the_pipeline_works_on_each_block_whole_and_in_order(count):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no channels")
 def test_a_camera_outruns_its_detector_and_outlives_its_viewers():
     output = run("camera")
-    frames = dict(re.findall(r"(\w+): (\d+) frames", output))
+    frames = dict(re.findall(r"(camera|detector|recorder): (\d+) frames", output))
     assert output.count("viewer: started") == 3 and int(frames["recorder"]) > 0
     assert 0 < int(frames["detector"]) < int(frames["camera"])
 
