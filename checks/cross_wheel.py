@@ -29,7 +29,11 @@ PACKAGES = ["python3", "libpython3-dev", "python3-venv", "libstdc++6"]
 
 PLUGINS = ["qemu_fork", "few_examples"]
 # These test what is written in Python, which is the same everywhere and slow under qemu.
-LEFT_OUT = ["tests/model", "tests/channels/test_like_multiprocessing.py"]
+LEFT_OUT = [
+    "tests/model",
+    "tests/channels/test_like_multiprocessing.py",
+    "tests/multiprocessing/test_mp_like_the_standard.py",
+]
 
 
 def make_sysroot(arch: str, folder: Path) -> Path:

@@ -20,7 +20,8 @@ from multiprocessing.context import (
     assert_spawning,
     get_spawning_popen,
 )
-from typing import TYPE_CHECKING, Any
+from multiprocessing.process import BaseProcess
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from . import connection, queues, synchronize
 from ._registering import PREFIX
@@ -49,6 +50,8 @@ __all__ = [
 
 class _Context(BaseContext):
     """Value, Array and Manager are inherited, and find their locks and processes here."""
+
+    Process: ClassVar[type[BaseProcess]]
 
     def Pipe(self, duplex: bool = True) -> tuple[connection.Connection, connection.Connection]:
         return connection.Pipe(duplex)
@@ -104,15 +107,15 @@ class _Context(BaseContext):
 
 # Each gives the standard name as its start method. Libraries compare it with "fork", and a child
 # that has not called register() must know it.
-class ForkContext(_Context, _standard.ForkContext):
+class ForkContext(_Context, _standard.ForkContext):  # type: ignore[misc]
     pass
 
 
-class SpawnContext(_Context, _standard.SpawnContext):
+class SpawnContext(_Context, _standard.SpawnContext):  # type: ignore[misc]
     pass
 
 
-class ForkServerContext(_Context, _standard.ForkServerContext):
+class ForkServerContext(_Context, _standard.ForkServerContext):  # type: ignore[misc]
     pass
 
 
