@@ -168,11 +168,13 @@ def parties(maker: Maker, size: int, workload: Callable[..., float]) -> list[Par
 def row(verb: str, title: str, workload: Callable[..., float], size: int, peers: Mapping) -> Row:
     field = {"pyfence": latest, **peers, f"pyfence{ON_CFFI}": latest}
     text = "6 MB" if size == FRAME else f"{size} B"
+    # Most of such a trial is not timed, so calibration would make it last for seconds.
+    count = (16 if size == FRAME else 2000) if workload is reads else None
     return Row(
         f"latest/{verb}-{text.replace(' ', '')}",
         title.format(text),
         [
-            entrant(n, partial(parties, make, size, workload), warm_up=5)
+            entrant(n, partial(parties, make, size, workload), warm_up=5, count=count)
             for n, make in field.items()
         ],
         [Ratio("pyfence", list(peers), at_least=1)],
