@@ -103,7 +103,7 @@ def test_where_64_bits_would_take_a_lock_only_they_are_refused(command, level):
     compile(narrow, *STRICT, "-Wno-unknown-warning-option", "-Wno-atomic-alignment")
     remedy = LOCKING[command]
     wide = [every_operation({t: (INTEGERS | FLOATS)[t]}) for t in ("u64", "i64", "f64")]
-    for source in [*wide, '#include "wait.c"']:  # which stands for the library
+    for source in [*wide, '#include "wait/wait.c"']:  # which stands for the library
         with pytest.raises(AssertionError, match=r"not lock-free .* a 64-bit system") as refusal:
             compile(source)
         if remedy:

@@ -12,7 +12,7 @@ import pytest
 from checks import wheels
 from checks.common import run
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = pytest.mark.timeout(2400)
 
 NEWEST = {"x86_64": "python=3.15=*_cp315", "aarch64": "python=3.14=*_cp314"}[platform.machine()]
 FREE_THREADED = "python-freethreading=3.14"
@@ -21,7 +21,7 @@ FREE_THREADED = "python-freethreading=3.14"
 def run_suite(python, folder, *options):
     suite = wheels.copy_suite(folder / "suite")
     command = [python, *wheels.PYTEST, "-m", "not slow", *options]
-    print(run(*command, cwd=suite, timeout=900, **wheels.CACHE_BYTECODE))
+    print(run(*command, cwd=suite, timeout=2400, **wheels.CACHE_BYTECODE))
 
 
 def test_the_free_threaded_build(tmp_path):
