@@ -84,6 +84,7 @@ def test_hot_calls_run_no_python_frame():
     try:
         pf.wmb(), pf.fence(pf.SEQ_CST)
         word.fetch_add(-1), word.load(order=pf.ACQUIRE), array.compare_exchange(3, 0, 1)
+        array.load((-1,)), array.add_at(b"\0", 1)
         fifo.put(b"1"), fifo.get(timeout=1.5), fifo.try_get(), fifo.try_put(buffer)
         fifo.get_into(buffer), fifo.put_many([b"1", b"2"]), fifo.get_many(2)
         with fifo.reserve(1):

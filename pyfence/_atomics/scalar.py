@@ -14,19 +14,21 @@ if TYPE_CHECKING:
 
 WRAPPING = ("fetch_add", "fetch_sub", "fetch_and", "fetch_or", "fetch_xor")
 _BITWISE = WRAPPING[2:]
+_CODES = {"u": "BHIQ", "i": "bhiq", "f": "  fd"}
 _FLOAT_OVERFLOW = {32: 2.0**128 - 2.0**103, 64: float("inf")}  # what would round to infinity
 
 
 class Scalar:
     """One of u8 ... u64, i8 ... i64, f32 and f64."""
 
-    __slots__ = ("bits", "ctype", "kind", "name", "size")
+    __slots__ = ("bits", "code", "ctype", "kind", "name", "size")
 
     def __init__(self, kind: str, bits: int) -> None:
         self.kind = kind
         self.bits = bits
         self.size = bits // 8
         self.name = f"{kind}{bits}"
+        self.code: Any = _CODES[kind][self.size.bit_length() - 1]  # of the struct module
         floats = {"f32": "float", "f64": "double"}
         self.ctype = floats.get(self.name, f"{'u' * (kind == 'u')}int{bits}_t")
 

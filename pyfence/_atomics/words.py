@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .._core.backend import ffi
 from .._core.handle import Handle
+from .._core.memory import whole_number
 from .._core.order import checked_order
 from .._core.timeout import Deadline
 from .scalar import SCALARS
@@ -35,16 +36,27 @@ HOT = (
 )
 
 
+def position(index: Any, extent: int, axis: int | None = None) -> int:
+    """An index that may count from the end, as one that does not."""
+    number = whole_number(index, "index")
+    if not -extent <= number < extent:
+        where = "" if axis is None else f" on axis {axis}"
+        raise IndexError(f"index {number} is out of range for {extent} items{where}")
+    return number % extent
+
+
 class Words(Handle, Generic[T]):
     """The base of the atomics. Its methods take an index that has been checked."""
 
-    __slots__ = ("_length", "_readonly", "_scalar")
+    __slots__ = ("_length", "_readonly", "_scalar", "_shape")
 
-    def _cover(self, memory: Memory, scalar: Scalar, length: int) -> None:
+    def _cover(
+        self, memory: Memory, scalar: Scalar, length: int = 1, shape: tuple[int, ...] = ()
+    ) -> None:
         words = ffi.cast(f"{scalar.ctype} *", memory.address)
-        self._adopt(memory, words, length, list(SCALARS).index(scalar.name))
+        self._adopt(memory, words, length, list(SCALARS).index(scalar.name), shape)
         self._scalar = scalar
-        self._length = length
+        self._length, self._shape = length, shape
         self._readonly = memory.readonly
 
     def _on_word(self, index: int, scalar: Scalar, operation: str, *arguments: Any) -> Any:

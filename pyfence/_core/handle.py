@@ -43,14 +43,21 @@ class Handle(Base):
 
     _lease: Lease | None
 
-    def _adopt(self, memory: Memory, state: Any, length: int = 0, scalar: int = 0) -> None:
+    def _adopt(
+        self,
+        memory: Memory,
+        state: Any,
+        length: int = 0,
+        scalar: int = 0,
+        shape: tuple[int, ...] = (),
+    ) -> None:
         """Starts to use `memory` through `state`, a pointer to the C handle or to the word."""
         if hasattr(self, "_lease"):
             raise RuntimeError(f"this {type(self).__name__} is set up already; make a new one")
         address = int(ffi.cast("uintptr_t", state))
         self._lease = Lease(memory, state)
         self._unreleased = [self._lease]  # whichever close() pops it has it alone
-        self._bind(address, length, scalar, not memory.readonly)
+        self._bind(address, length, scalar, not memory.readonly, shape)
 
     def _closed_error(self) -> Exception:
         return ValueError(f"this {type(self).__name__} is closed; make or attach a new one")

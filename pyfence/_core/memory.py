@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from .backend import ffi
+from .backend import REFCOUNTED, ffi, lib
 from .order import refuse_order
 
 TYPE_CHECKING = False
@@ -96,6 +96,17 @@ def foundations_of(view: memoryview) -> list[memoryview]:
     return held
 
 
+def first_item(buffer: Any, view: memoryview, name: str) -> Any:
+    """A pointer to it, whatever the strides. The view must not be empty."""
+    if view.c_contiguous:
+        return ffi.from_buffer(view)
+    if REFCOUNTED and not view.suboffsets:
+        return lib._pyfence_buffer_address(id(view))
+    if hasattr(buffer, "__array_interface__"):
+        return ffi.cast("void *", buffer.__array_interface__["data"][0])
+    raise ValueError(f"{name} has gaps and does not tell its address; pass a numpy array")
+
+
 def release_all(held: list[Any]) -> None:
     """Empties the list and releases its views now, whichever thread's turn it is to free them.
 
@@ -117,12 +128,13 @@ class Memory:
     since a traceback keeps local variables, and so would keep an mmap from closing.
     """
 
-    __slots__ = ("_keep", "address", "format", "nbytes", "private", "readonly")
+    __slots__ = ("_keep", "address", "format", "nbytes", "private", "readonly", "shape")
 
     def __init__(self, address: int, nbytes: int, keep: list[Any]) -> None:
         self.address = address
         self.nbytes = nbytes
         self.format = "B"
+        self.shape: tuple[int, ...] = ()  # of the caller's buffer
         self.readonly = False
         self.private = False
         self._keep = keep
@@ -149,7 +161,7 @@ class Memory:
             raise ValueError(f"{name} is not contiguous in C order; {remedy}")
         address = int(ffi.cast("uintptr_t", ffi.from_buffer(view if view.nbytes else b"")))
         memory = cls(address, view.nbytes, [view, *foundations_of(view)])
-        memory.format = view.format
+        memory.format, memory.shape = view.format, view.shape or ()
         memory.readonly = view.readonly
         return memory
 

@@ -13,7 +13,9 @@ class Base:
 
     _closed_error: Callable[[], Exception]
 
-    def _bind(self, state: int, length: int, scalar: int, writable: bool, /) -> None:
+    def _bind(
+        self, state: int, length: int, scalar: int, writable: bool, shape: tuple[int, ...], /
+    ) -> None:
         self._callers: list[tuple[int, int]] = []
         self._refusing = False
 

@@ -1,6 +1,7 @@
 """What arguments may be, for type checkers. Import it under TYPE_CHECKING."""
 
-from typing import Protocol, SupportsFloat, SupportsIndex, TypeAlias
+from collections.abc import Sequence
+from typing import Any, Protocol, SupportsFloat, SupportsIndex, TypeAlias
 
 
 class SupportsBuffer(Protocol):
@@ -14,6 +15,16 @@ class NumpyData(Protocol):
     def __array_struct__(self) -> object: ...
 
 
+class SupportsArray(Protocol):
+    """Such as a tensor."""
+
+    def __array__(self) -> Any: ...
+
+
 Buffer: TypeAlias = SupportsBuffer | NumpyData
 Integer: TypeAlias = SupportsIndex
 Real: TypeAlias = SupportsFloat | SupportsIndex
+Index: TypeAlias = Integer | tuple[Integer, ...]
+Numbers: TypeAlias = Buffer | SupportsArray
+Indices: TypeAlias = Integer | Numbers | Sequence[Integer | Numbers | Sequence[Integer]]
+Values: TypeAlias = Real | Numbers | Sequence[Real]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from .._core.backend import REFCOUNTED, ffi, lib
-from .._core.memory import foundations_of, release_all, view_of
+from .._core.backend import ffi, lib
+from .._core.memory import first_item, foundations_of, release_all, view_of
 
 if TYPE_CHECKING:
     from .._core.handle import Handle
@@ -16,16 +16,6 @@ UNSUBMITTED = (1 << 64) - 1
 
 _REQUEST, _TICKET = ffi.typeof("pyfence_copy_request *"), ffi.typeof("uint64_t *")
 _SHAPE, _STRIDES = ffi.typeof("uint64_t[]"), ffi.typeof("int64_t[]")
-
-
-def _first_item(buffer: Any, view: memoryview, name: str) -> Any:
-    if view.c_contiguous:
-        return ffi.from_buffer(view)
-    if REFCOUNTED and not view.suboffsets:
-        return lib._pyfence_buffer_address(id(view))
-    if hasattr(buffer, "__array_interface__"):
-        return ffi.cast("void *", buffer.__array_interface__["data"][0])
-    raise ValueError(f"{name} has gaps and does not tell its address; pass a numpy array")
 
 
 class Request:
@@ -49,7 +39,7 @@ class Request:
         try:
             self._held += foundations_of(view)
             if view.nbytes:
-                c_view.data = _first_item(buffer, view, name)
+                c_view.data = first_item(buffer, view, name)
             if view.ndim <= 1 and view.c_contiguous:
                 c_view.itemsize = view.nbytes
             else:

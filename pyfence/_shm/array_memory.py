@@ -87,12 +87,12 @@ class ArrayMemory:
             self._owner = ref(owner)
         return memoryview(owner).cast("B")
 
-    def expect_receivers(self, number: int) -> None:
-        """Stay open in this process until so many more have loaded a pickle from it."""
-        in_flight.count_up(self, self.file, self._counts + _own_count(), number)
-
-    def forget_receiver(self) -> None:
-        in_flight.count_down(self._counts + _own_count())
+    def expect_receivers(self, more: int) -> None:
+        """Stay open in this process until so many more, or fewer, have loaded a pickle from it."""
+        if more > 0:
+            in_flight.count_up(self, self.file, self._counts + _own_count(), more)
+        for _ in range(-more):
+            in_flight.count_down(self._counts + _own_count())
 
     def __reduce__(self) -> tuple[Any, ...]:
         if get_spawning_popen() is not None:  # a descriptor goes along

@@ -34,7 +34,7 @@ _dropped: set[ref[Any]] = set()  # the keys of _sent that nothing else here hold
 _watcher: dict[int, object] = {}  # by process; setdefault() elects one thread
 
 
-def count_up(owner: object, file: object, word: Any, by: int = 1) -> None:
+def count_up(owner: object, file: object, word: Any, by: int) -> None:
     """Keeps `file` after `owner` has gone, until there have been as many calls of count_down()."""
     _sent.setdefault(ref(owner, _on_drop), _Hold(file, word))
     lib.pyfence_atomic_u64_fetch_add(word, by, lib.PYFENCE_SEQ_CST)

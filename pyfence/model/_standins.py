@@ -5,6 +5,7 @@ signatures, checks and errors are the real ones. The arithmetic is the real C's 
 """
 
 import functools
+import itertools
 import math
 import struct
 from collections.abc import Callable
@@ -26,8 +27,11 @@ from ._run import Block
 from ._state import Inert
 from ._view import Buffer, View, as_view, refuse
 
-_CODES = dict(zip(SCALARS, "BHIQbhiqfd", strict=True))
 _WORD = 8
+_MOST_UPDATES = 4  # in one bulk call, which is tried in every order
+
+# Given a number of alternatives, the first of these returns each of them in some run.
+choosers: list[Callable[[int, str], int]] = []
 
 
 class _Placed(hook.StandIn, Inert):
@@ -84,7 +88,9 @@ class _Placed(hook.StandIn, Inert):
 
 def updated(old: bytes, scalar: str, operation: str, operand: bytes) -> tuple[bytes, ...]:
     word = ffi.from_buffer(f"{SCALARS[scalar].ctype}[]", bytearray(old))
-    SCALARS[scalar].function(operation)(word, *struct.unpack(_CODES[scalar], operand), SEQ_CST)
+    SCALARS[scalar].function(operation)(
+        word, *struct.unpack(SCALARS[scalar].code, operand), SEQ_CST
+    )
     return (bytes(ffi.buffer(word)),)
 
 
@@ -98,14 +104,15 @@ class _Words(_Placed):
     def _cover_model(self, memory: View, offset: int, scalar: Scalar, length: int) -> None:
         self._put_at(memory, offset, length * scalar.size, scalar.size)
         self._scalar, self._length, self._readonly = scalar, length, memory.readonly
+        self._shape = memory.shape
 
     def _word(self, index: int, kind: int, verb: str, order: Order, **rest: Any) -> Access:
-        size, code = self._scalar.size, _CODES[self._scalar.name]
+        size, code = self._scalar.size, self._scalar.code
         flags = ORDERS[Order(order).name.lower()]
         return self._access(kind, index * size, size, flags, verb=verb, code=code, **rest)
 
     def _on_word(self, index: int, scalar: Scalar, operation: str, *arguments: Any) -> Any:
-        code, perform = _CODES[self._scalar.name], self._block.perform
+        code, perform = self._scalar.code, self._block.perform
         if operation.startswith("notify"):
             word = self._word(index, LOAD, "", SEQ_CST)
             if (run := self._block.follower()) is not None:
@@ -130,7 +137,7 @@ class _Words(_Placed):
 
     def _await(self, index: int, old: Any, timeout: float | None, order: Order) -> Any:
         self._scalar.waitable()
-        code = _CODES[self._scalar.name]
+        code = self._scalar.code
         bits = struct.pack(code, self._scalar.operand(old, "wait"))
         word = self._word(index, LOAD, "wait", checked_order(order, "wait"))
         deadline = Deadline(timeout)
@@ -140,6 +147,39 @@ class _Words(_Placed):
                 self._not_yet(deadline, deadline.error(f"the value did not change from {old}"))
             _sleep.sleep(run, word, bits)
         return struct.unpack(code, seen)[0]
+
+
+class _Array(_Words):
+    _axes: Any
+    _update: Any
+    _updates: Any
+
+    def _update_at(self, indices: Any, operation: str, values: Any, order: Order) -> None:
+        name = f"{operation.removeprefix('fetch_')}_at"
+        self._access(LOAD, 0, 0, RELAXED)  # raises if closed
+        shape, indices = self._axes(indices)
+        with self._updates(operation, order, 0) as updates:
+            *indices, values = (_read(each) for each in (*indices, values))
+            updates.take(shape, indices, values)
+            is_followed = self._block.follower() is not None
+            if is_followed and updates.count > _MOST_UPDATES:
+                refuse(
+                    f"{name} may make its {updates.count} updates in any order, and those are too "
+                    f"many to try; in the scenario, give it {_MOST_UPDATES} at most"
+                )
+            pairs = updates.listed()
+        if is_followed and len(orders := list(dict.fromkeys(itertools.permutations(pairs)))) > 1:
+            pairs = orders[choosers[0](len(orders), f"the order of {name}")]
+        for index, value in pairs:
+            self._update(index, operation, value, order)
+
+
+def _read(operand: Any) -> Any:
+    """What an operand of a bulk call holds now."""
+    if isinstance(operand, View):
+        code: Any = operand.format
+        return memoryview(operand.tobytes()).cast(code, operand.shape) if operand.nbytes else []
+    return operand._detached() if isinstance(operand, Buffer) else operand
 
 
 class _Layout(_Placed):
@@ -268,7 +308,7 @@ def _subclass(mixin: type, real: type) -> type:
 def open_on(memory: View, cls: type, verb: str, offset: int, keywords: dict[str, Any]) -> Any:
     """What `cls.verb(memory, offset, **keywords)` returns."""
     offset = count_of(offset, "offset")
-    kinds = {Atomic: _Words, AtomicArray: _Words, Signal: _Signal, MBarrier: _MBarrier}
+    kinds = {Atomic: _Words, AtomicArray: _Array, Signal: _Signal, MBarrier: _MBarrier}
     mixin = next((kinds[base] for base in cls.__mro__ if base in kinds), None)
     if mixin is None:
         refuse(

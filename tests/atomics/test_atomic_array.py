@@ -61,3 +61,30 @@ def test_wait_and_notify_go_by_index():
     atomics.store(2, 9)
     atomics.notify_all(2)
     assert waiter.result(PATIENCE) == 9
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (2, 3), (2, 1, 3, 2), (2, 2, 1, 2, 3)])
+def test_a_tuple_indexes_as_in_numpy(shape):
+    items = np.arange(np.prod(shape), dtype="i4").reshape(shape)
+    atomics = pf.AtomicArray(items)
+    for index in np.ndindex(shape):
+        from_the_end = tuple(np.subtract(index, shape))
+        expected = int(items[index])
+        assert atomics.load(index) == atomics.fetch_add(from_the_end, 100) == expected
+        assert items[index] == expected + 100
+
+
+@pytest.mark.parametrize(
+    ("index", "error", "text"),
+    [
+        ((0, 3), IndexError, "index 3 is out of range for 3 items on axis 1"),
+        ((-3, 0), IndexError, "on axis 0"),
+        ((1,), IndexError, r"each axis of shape \(2, 3\)"),
+        ((0, 0, 0), IndexError, "this has 3"),
+        ((0, 1.0), TypeError, "not float"),
+        ((0, pf.RELAXED), TypeError, "order comes last"),
+    ],
+)
+def test_a_bad_tuple_is_refused(index, error, text):
+    with pytest.raises(error, match=text):
+        pf.AtomicArray(np.zeros((2, 3))).store(index, 1.0)

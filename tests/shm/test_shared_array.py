@@ -347,6 +347,12 @@ def test_an_atomic_on_it_goes_by_reference_and_keeps_it_alive():
     assert pickle.loads(stored).load() == 7
 
 
+def test_an_atomic_array_on_it_keeps_its_shape():
+    array = numbered((2, 2, 3))
+    sent(pf.AtomicArray(array[1])).add_at(([0, 1], 2), 100)
+    assert array[1].tolist() == [[6, 7, 108], [9, 10, 111]]
+
+
 def test_a_forked_child_does_not_keep_what_its_parent_has_in_flight():
     here, there = pf.Pipe()
     message = ForkingPickler.dumps(numbered(3, "grid"))

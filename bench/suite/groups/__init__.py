@@ -12,6 +12,7 @@ MODULES = [
     "barriers",
     "locks",
     "copies",
+    "bulk",
     "channels",
     "arrays",
     "latest",

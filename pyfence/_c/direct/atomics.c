@@ -2,22 +2,7 @@
 
 #include <float.h>
 
-/* In the order of SCALARS in _scalar.py. */
-#define INTEGERS(X)     \
-    X(u8, uint8_t, 0)   \
-    X(u16, uint16_t, 0) \
-    X(u32, uint32_t, 0) \
-    X(u64, uint64_t, 0) \
-    X(i8, int8_t, 1)    \
-    X(i16, int16_t, 1)  \
-    X(i32, int32_t, 1)  \
-    X(i64, int64_t, 1)
-#define FLOATS(X)    \
-    X(f32, float, 1) \
-    X(f64, double, 1)
-
-#define SCALAR(T, type, is_signed) T,
-enum { INTEGERS(SCALAR) FLOATS(SCALAR) };
+#include "../scalars.h"
 
 #define OPERATIONS(X)   \
     X(load)             \
@@ -173,21 +158,43 @@ PYFENCE_HOT bool apply(int op, const Handle *handle, uint64_t index, PyObject *c
     return false;
 }
 
+/* Reads an index among `extent` items, which may count from the end. */
+PYFENCE_HOT bool position_of(PyObject *argument, uint64_t extent, uint64_t *at)
+{
+    long long index;
+
+    if (!signed_of(argument, &index))
+        return false;
+    *at = (uint64_t)index + (index < 0 ? extent : 0);
+    return *at < extent;
+}
+
+static bool flatten(const Handle *handle, PyObject *tuple, uint64_t *at)
+{
+    if (handle->ndim > MOST_AXES || Py_SIZE(tuple) != handle->ndim)
+        return false;
+    for (int axis = 0; axis < handle->ndim; axis++) {
+        uint64_t place;
+
+        if (!position_of(PyTuple_GetItem(tuple, axis), handle->shape[axis], &place))
+            return false;
+        *at = *at * handle->shape[axis] + place;
+    }
+    return *at < handle->length;
+}
+
 PYFENCE_HOT PyObject *call(int op, bool indexed, PARAMETERS)
 {
     Handle *handle = (Handle *)self;
     PyObject *order, *result = NULL;
-    long long index = 0;
+    uint64_t at = 0;
     bool done = false, swapped = false;
 
     if (optional(args, nargs, kwnames, indexed + OPERANDS(op), known.order, &order) &&
         enter(handle)) {
-        if (!indexed || signed_of(args[0], &index)) {
-            uint64_t at = (uint64_t)index + (index < 0 ? handle->length : 0);
-
-            done = (!indexed || at < handle->length) &&
-                   apply(op, handle, at, args + indexed, order_of(order), &result, &swapped);
-        }
+        if (!indexed || (PyTuple_CheckExact(args[0]) ? flatten(handle, args[0], &at)
+                                                     : position_of(args[0], handle->length, &at)))
+            done = apply(op, handle, at, args + indexed, order_of(order), &result, &swapped);
         leave(handle);
     }
     if (done && op == OP_compare_exchange)

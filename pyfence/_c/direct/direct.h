@@ -20,6 +20,9 @@
 /* Statuses of our own: leave this call to the twin; a Python exception is set. */
 enum { DECLINE = -1, RAISED = -2 };
 
+/* A tuple index into an array with more axes is declined. */
+enum { MOST_AXES = 4 };
+
 /* The base of the Python classes. */
 typedef struct {
     PyObject ob_base;
@@ -28,7 +31,9 @@ typedef struct {
     uint64_t length;  /* atomics: how many words. FIFOs: the longest message */
     uint8_t scalar;   /* atomics: which type */
     uint8_t writable; /* atomics. Channels: a message is for one receiver, who may write to it */
+    uint8_t ndim;     /* atomics */
     struct Block *reservations; /* the open ones, newest first */
+    uint64_t shape[MOST_AXES];  /* atomics */
 } Handle;
 
 enum { OPEN = 1, ONE_USER = 2 };
@@ -46,8 +51,8 @@ typedef struct {
 #define HOT(name, function) \
     {{name, (PyCFunction)(void (*)(void))function, METH_FASTCALL | METH_KEYWORDS, NULL}, 0, 0, 0}
 
-extern Hot fence_calls[], atomic_calls[], array_calls[], fifo_calls[], mbarrier_calls[],
-    signal_calls[], sync_calls[], channel_send_calls[], channel_receive_calls[];
+extern Hot fence_calls[], atomic_calls[], array_calls[], bulk_calls[], fifo_calls[],
+    mbarrier_calls[], signal_calls[], sync_calls[], channel_send_calls[], channel_receive_calls[];
 
 /* Objects that fast paths recognise by identity. */
 extern struct Known {

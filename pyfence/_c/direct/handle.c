@@ -10,12 +10,18 @@ static PyObject *bind(PyObject *self, PyObject *args)
     Handle *handle = (Handle *)self;
     unsigned long long state, length;
     unsigned char scalar;
+    PyObject *shape;
     int writable;
 
-    if (!PyArg_ParseTuple(args, "KKbp", &state, &length, &scalar, &writable))
+    if (!PyArg_ParseTuple(args, "KKbpO!", &state, &length, &scalar, &writable, &PyTuple_Type,
+                          &shape))
         return NULL;
     if (handle->state)
         return PyErr_Format(PyExc_RuntimeError, "the handle is bound already");
+    handle->ndim = (uint8_t)Py_SIZE(shape);
+    for (int axis = 0; axis < handle->ndim && axis < MOST_AXES; axis++)
+        if (!unsigned_of(PyTuple_GetItem(shape, axis), &handle->shape[axis]))
+            return PyErr_Format(PyExc_TypeError, "the shape must be of whole numbers");
     handle->state = (void *)(uintptr_t)state;
     handle->length = length;
     handle->scalar = scalar;

@@ -15,6 +15,7 @@ static const struct {
     {"fence", fence_calls},
     {"atomic", atomic_calls},
     {"array", array_calls},
+    {"bulk", bulk_calls},
     {"fifo", fifo_calls},
     {"mbarrier", mbarrier_calls},
     {"signal", signal_calls},

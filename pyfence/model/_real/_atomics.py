@@ -1,12 +1,14 @@
-"""`Atomic*.shared()`: an atomic on a block of modelled memory."""
+"""What atomics need of a run: memory for `shared()`, and a choice of order for `add_at()`."""
 
 from typing import Any
 
 from pyfence._atomics.atomic import Atomic
 from pyfence._core.order import RELAXED
 
+from .. import _ops, _standins
 from .._aliases import METHODS
 from .._memory import bytes_of
+from ._word import Word
 from ._world import world
 
 
@@ -18,4 +20,15 @@ def _shared(cls: Any, value: Any = 0) -> Any:
     return atomic
 
 
+def _any_of(state: None, count: int) -> list[tuple[None, int]]:
+    return [(state, choice) for choice in range(count)]
+
+
+def _choose(count: int, name: str) -> int:
+    here = world()
+    word = Word(here, ("choice", here.thread), name, None)
+    return int(word.update("choose", _ops.RELAXED, _any_of, count, chooses=True))
+
+
 METHODS[Atomic, "shared"] = _shared
+_standins.choosers.append(_choose)
