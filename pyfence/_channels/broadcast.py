@@ -12,6 +12,7 @@ from .two_sided import Stream, accelerate_stream
 
 if TYPE_CHECKING:
     from .._core.types import Integer
+    from .shared_arrays import Carrying
 
 
 class Broadcast(Stream):
@@ -50,6 +51,9 @@ class Broadcast(Stream):
         readers have come already.
         """
         return cls._attach(name, timeout)
+
+    def _receivers_of(self, message: Carrying) -> int:
+        return int(self._call(lib._pyfence_broadcast_readers_left))
 
     @property
     def readers(self) -> int:

@@ -26,6 +26,7 @@ from .._shm.file import Description, describe
 from . import arrays, opening, pickling
 from .messages import UNPIN, Spans, view_at
 from .opening import LARGEST, RECEIVES, SENDS, Channel
+from .shared_arrays import Carrying
 from .watching import Watch
 
 if TYPE_CHECKING:
@@ -211,8 +212,15 @@ class End(Handle):
     def _send_step(self, spans: Spans) -> Step:
         return partial(self._call, spans.step, spans.array, len(spans.array))
 
+    def _receivers_of(self, message: Carrying) -> int:
+        """For how many this process must keep the shared arrays in a message."""
+        return 1
+
     def _send_pieces(self, pieces: Sequence[Buffer], timeout: float | None = None) -> None:
         """Send these flat buffers of bytes as one message."""
+        if type(pieces) is Carrying:
+            with pieces.sending(self._receivers_of(pieces)) as plain:
+                return self._send_pieces(plain, timeout)
         if timeout is None and len(pieces) == 1 and type(data := pieces[0]) is bytes:
             if not self._call(lib._pyfence_channel_try_send, data, len(data)):
                 return
@@ -221,6 +229,9 @@ class End(Handle):
         self._check(status, SENDS, timeout)
 
     async def _asend_pieces(self, pieces: Sequence[Buffer]) -> None:
+        if type(pieces) is Carrying:
+            with pieces.sending(self._receivers_of(pieces)) as plain:
+                return await self._asend_pieces(plain)
         async with self._my_turns(SENDS) as turns:
             try:
                 return self._send_pieces(pieces, 0)

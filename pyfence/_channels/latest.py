@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from errno import ENOENT
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,6 +18,9 @@ from .two_sided import Stream, accelerate_stream
 
 if TYPE_CHECKING:
     from .._core.types import Integer
+    from .shared_arrays import Carrying
+
+_SPARE = 8  # for a reader that has taken a value, and has yet to open its arrays
 
 
 class Latest(Stream):
@@ -27,7 +31,7 @@ class Latest(Stream):
     """
 
     __module__ = "pyfence"
-    __slots__ = ()
+    __slots__ = ("_arrays",)
 
     _KIND = "Latest"
 
@@ -36,6 +40,7 @@ class Latest(Stream):
 
     def _start(self, channel: Channel) -> None:
         super()._start(channel)
+        self._arrays: deque[object] = deque(maxlen=self.keep + _SPARE)
         if self.writable:
             forking.register(self)
 
@@ -62,6 +67,11 @@ class Latest(Stream):
         if joined is None:
             raise error_for(lib.PYFENCE_WRONG_VERSION, cls._KIND)
         return cls._on(joined)
+
+    def _receivers_of(self, message: Carrying) -> int:
+        """Readers cannot be counted, so the handle itself holds the newest arrays."""
+        self._arrays.append(message.memories)
+        return 0
 
     @property
     def keep(self) -> int:

@@ -17,6 +17,7 @@ from typing import Any
 
 from .._core.backend import ffi, lib
 from . import arrays, payloads
+from .shared_arrays import Carrying, noting
 from .tensors import Reducers
 
 _LARGE = lib._PYFENCE_WORTH_HUGE_PAGES
@@ -29,7 +30,7 @@ _SMALL = 16384  # after a longer pickle the memo is large, and slow to clear eve
 class _Writer:
     """A pickler with multiprocessing's reducers. Making one costs more than most pickles do."""
 
-    __slots__ = ("forking", "numpy", "pickler", "pieces", "registered", "written_to")
+    __slots__ = ("forking", "memories", "numpy", "pickler", "pieces", "registered", "written_to")
 
     def __init__(self) -> None:
         self.registered, self.forking = dict(REGISTERED), dict(FORKING)
@@ -37,7 +38,8 @@ class _Writer:
         self.pickler = Pickler(SimpleNamespace(write=self.pieces.append), 5)
         self.numpy = sys.modules.get("numpy")
         self.written_to: set[PickleBuffer] = set()  # whose users have no read-only form
-        table = arrays.reducers() | self.registered | self.forking
+        self.memories: list[Any] = []  # of the shared arrays in the message
+        table = arrays.reducers() | noting(self.memories) | self.registered | self.forking
         torch = sys.modules.get("torch")  # importing it adds to FORKING
         if getattr(torch, "Tensor", None) in table:
             table = Reducers(table, torch, self.written_to)
@@ -67,6 +69,10 @@ def dumps(obj: object) -> tuple[Any, ...]:
         pieces = tuple(payloads.linked(writer.pieces, writer.written_to))
         length = sum([len(p) for p in pieces if type(p) is bytes])
         writer.pieces.clear()
+    if writer.memories:
+        pieces = Carrying(pieces)
+        pieces.memories = writer.memories.copy()
+        writer.memories.clear()
     if length <= _SMALL:
         writer.pickler.clear_memo()
         writer.written_to.clear()

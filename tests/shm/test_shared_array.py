@@ -1,10 +1,13 @@
+import asyncio
 import contextlib
 import copy
+import gc
 import io
 import json
 import multiprocessing
 import os
 import pickle
+import queue
 import struct
 from multiprocessing.reduction import ForkingPickler
 
@@ -17,6 +20,7 @@ from peers import Channel, child, die, eventually, victim, with_room
 from support import PATIENCE, python
 
 import pyfence as pf
+import pyfence.multiprocessing
 from pyfence._cli import main
 
 RECORD = np.dtype([("id", "u1"), ("xy", "f4", 2), ("täg", "U3")], align=True)
@@ -303,10 +307,57 @@ def test_an_idle_sender_lets_go_once_it_has_been_received():
         here.send("end")
 
 
+def test_a_send_that_fails_keeps_nothing():
+    tasks = pf.Queue(maxsize=1)
+    tasks.put(0)
+    with pytest.raises(queue.Full):
+        tasks.put(numbered(3, "grid"), timeout=0)
+    gc.collect()
+    eventually(lambda: not exists("grid"))
+
+
+def test_a_broadcast_keeps_it_for_every_reader_that_is_left():
+    writer = pf.Broadcast.create(readers=3)
+    first, closed = (pf.Broadcast.attach(writer.name) for _ in range(2))
+    closed.close()
+    writer.send(numbered(3, "grid"))
+    assert first.recv().tolist() == [0, 1, 2]
+    pf.SharedArray(1)  # which lets go of what has been received
+    assert pf.Broadcast.attach(writer.name).recv().tolist() == [0, 1, 2]
+    eventually(lambda: not exists("grid"))
+
+
+def test_a_latest_keeps_its_values_for_any_number_of_readers_and_lets_old_ones_go():
+    writer = pf.Latest.create(keep=2)
+    for number in range(12):
+        writer.send(numbered(number, f"frame {number}"))
+    for _ in range(2):
+        reader = pf.Latest.attach(writer.name)
+        assert [len(reader.recv()), len(reader.recv()), len(reader.peek())] == [10, 11, 11]
+    assert not exists("frame 1")
+
+
+def test_a_cancelled_send_keeps_nothing_and_one_that_has_waited_keeps_it():
+    tasks = pf.Queue(maxsize=1)
+
+    async def run():
+        tasks.put(0)
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(tasks.aput(numbered(3, "cancelled")), 0.01)
+        await asyncio.gather(tasks.aput(numbered(3, "grid")), asyncio.to_thread(tasks.get))
+
+    asyncio.run(run())
+    gc.collect()
+    eventually(lambda: not exists("cancelled"))
+    assert tasks.get().tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("module", [multiprocessing, pyfence.multiprocessing])
 @pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("tasks_per_child", [None, 1])
-def test_a_pool_takes_and_returns_arrays_by_reference(method, tasks_per_child):
-    with multiprocessing.get_context(method).Pool(2, maxtasksperchild=tasks_per_child) as pool:
+@pytest.mark.one_backend
+def test_a_pool_takes_and_returns_arrays_by_reference(module, method, tasks_per_child):
+    with module.get_context(method).Pool(2, maxtasksperchild=tasks_per_child) as pool:
         array = pool.map_async(make, [2, 3]).get(PATIENCE)[1]
         pool.map_async(negate, [array[:1], array[1:]]).get(PATIENCE)
     assert isinstance(array, pf.SharedArray) and array.tolist() == [-2, -1, 0]
