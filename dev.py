@@ -94,11 +94,12 @@ def test(arguments: list[str]) -> int:
 def lint() -> int:
     setup("test", "lint")
     sources = c_files("src", "pyfence/_c", "tests", "checks", "bench", "examples")
+    stubtest = ["--allowlist=tests/stubtest-allowlist.txt", "--mypy-config-file=pyproject.toml"]
     checks = [
         [PYTHON, "-m", "ruff", "check", "--quiet"],
         [PYTHON, "-m", "ruff", "format", "--check", "--quiet"],
         [PYTHON, "-m", "mypy"],
-        [PYTHON, "-m", "mypy.stubtest", "--allowlist=tests/stubtest-allowlist.txt", "pyfence"],
+        [PYTHON, "-m", "mypy.stubtest", *stubtest, "pyfence"],
         [str(BIN / "lint-imports"), "--no-cache"],
         [str(BIN / "clang-format"), "--dry-run", "--Werror", *map(str, sources)],
     ]

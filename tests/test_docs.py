@@ -25,4 +25,6 @@ def test_example_runs_without_a_warning(code):
         r"pf\.(Segment|SharedArray|Pipe|Queue|Broadcast|Latest|Lock|Sema|Conn)", code
     ):
         pytest.skip("Windows has no channels")
+    if "import numba" in code:
+        pytest.skip("checks/libraries runs it")
     assert python(code).stderr == ""

@@ -65,9 +65,13 @@ _ALLOWED = {
 }
 
 
+def allowed_orders(operation: str) -> tuple[Order, ...]:
+    return _ALLOWED.get(operation, _ALL)
+
+
 def checked_order(order: object, operation: str) -> Order:
     """Returns `order` if it makes sense for the operation."""
-    allowed = _ALLOWED.get(operation, _ALL)
+    allowed = allowed_orders(operation)
     if isinstance(order, Order) and order in allowed:
         return order
     *others, last = map(repr, allowed)

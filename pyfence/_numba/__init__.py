@@ -1,0 +1,5 @@
+"""The fences and AtomicArray in numba, which calls init() through its extension entry point."""
+
+
+def init() -> None:
+    from . import atomic_array, fences, methods  # noqa: F401
