@@ -32,7 +32,7 @@ class Ends:
     write: Callable[[bytes], object]
     read: Callable[[], bytes]  # a value that has not been read yet
     reread: Callable[[], bytes] | None = None
-    arrive: Callable[[], object] = lambda: None  # waits until read() need not
+    arrive: Callable[[bytes], None] = lambda _: None  # waits until read() need not
 
 
 Opener = Callable[[], Ends]  # is called in the party's process
@@ -107,7 +107,12 @@ def conflating_zmq(size: int) -> Opener:
         writer.conflate = reader.conflate = 1
         writer.bind(address)
         reader.connect(address)
-        return Ends(writer.send, reader.recv, arrive=reader.poll)
+
+        def arrive(value: bytes) -> None:
+            while not reader.poll(2000):  # conflation may drop even the last message
+                writer.send(value)
+
+        return Ends(writer.send, reader.recv, arrive=arrive)
 
     return open_
 
@@ -121,7 +126,7 @@ def writes(ends: Ends, values: list[bytes], count: int) -> float:
     seconds, last = perf_counter() - began, uuid4().bytes + values[0][16:]
     for _ in range(1000):
         write(last)
-        ends.arrive()
+        ends.arrive(last)
         if ends.read() == last:
             return seconds
     raise Failure(WRONG)
@@ -133,7 +138,7 @@ def reads(ends: Ends, values: list[bytes], count: int) -> float:
     for block in blocks(values, count):
         for value in block:
             ends.write(value)
-            ends.arrive()
+            ends.arrive(value)
             before = perf_counter()
             began = perf_counter()
             found = read()
