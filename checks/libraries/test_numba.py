@@ -68,6 +68,15 @@ def test_prange_loses_no_update_and_is_not_fused_with_a_loop_that_reads():
     assert "numba_parfor_gufunc" in count.inspect_llvm(count.signatures[0])
 
 
+def test_an_order_may_be_chosen_at_run_time_and_used_as_a_number():
+    @numba.njit
+    def choose(strong):
+        order = pf.SEQ_CST if strong else pf.RELAXED
+        return order + pf.AtomicArray(np.ones(1, np.int64)).load(0, order), order == pf.RELAXED
+
+    assert [choose(True), choose(False)] == [(6, False), (1, True)]
+
+
 def test_a_store_to_the_array_is_not_taken_for_dead():
     @numba.njit(parallel=True)
     def store_and_load():

@@ -18,7 +18,7 @@ _ON_FAILURE = {RELEASE: RELAXED, ACQ_REL: ACQUIRE}
 def _check(items: Any, index: Any, operation: str, operands: Any) -> None:
     places = list(index) if isinstance(index, types.BaseTuple) else [index]
     if not all(isinstance(each, types.Integer) and each != ORDER for each in places):
-        raise TypingError(f"index must be an integer or a tuple of them, not {index}")
+        raise TypingError(f"index must be an integer or a tuple of them, not {index.name}")
     if isinstance(index, types.BaseTuple) and len(places) != items.ndim:
         raise TypingError(
             f"the index has {len(places)} entries; pass {items.ndim}, or a flat index"
@@ -31,7 +31,7 @@ def _check(items: Any, index: Any, operation: str, operands: Any) -> None:
     numbers = (types.Integer, types.Boolean, *[types.Float] * floats)
     for each in operands:
         if each == ORDER or not isinstance(each, numbers):
-            raise TypingError(f"a value for {items.dtype} cannot be {each}")
+            raise TypingError(f"a value for {items.dtype} cannot be {each.name}")
 
 
 def _address(context: Any, builder: Any, items: Any, array: Any, kind: Any, index: Any) -> Any:

@@ -21,6 +21,10 @@ class OrderType(types.Integer):
     def __init__(self) -> None:
         super().__init__("pyfence.Order", bitwidth=64, signed=True)
 
+    def __str__(self) -> str:
+        """numba makes a dtype of this."""
+        return "int64"
+
     def can_convert_to(self, context: Any, other: Any) -> Any:
         return context.can_convert(types.int64, other)
 
