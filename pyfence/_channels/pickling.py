@@ -61,7 +61,12 @@ def dumps(obj: object) -> tuple[Any, ...]:
         or writer.numpy is not sys.modules.get("numpy")
     ):
         writer = _Writer()
-    writer.pickler.dump(obj)
+    try:
+        writer.pickler.dump(obj)
+    except BaseException:
+        for memory in writer.memories:
+            memory.expect_receivers(-1)
+        raise
     if len(writer.pieces) == 1:
         pieces: tuple[Any, ...] = (writer.pieces.pop(),)
         length = len(pieces[0])

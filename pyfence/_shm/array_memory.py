@@ -151,6 +151,8 @@ def _receive(name: str, identity: tuple[int, int], count: int) -> ArrayMemory:
                 "more; receive it before its sender exits, or make it in a longer-lived process",
             ) from None
     in_flight.count_down(memory._counts + count % _COUNTS)
+    if count == _own_count():  # so that a name which this process has sent is free once dropped
+        in_flight.sweep()
     return memory
 
 

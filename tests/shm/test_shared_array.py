@@ -312,8 +312,10 @@ def test_a_send_that_fails_keeps_nothing():
     tasks.put(0)
     with pytest.raises(queue.Full):
         tasks.put(numbered(3, "grid"), timeout=0)
+    with pytest.raises(TypeError, match="cannot pickle"):
+        tasks.put([numbered(3, "half pickled"), memoryview(b"")])
     gc.collect()
-    eventually(lambda: not exists("grid"))
+    eventually(lambda: not exists("grid") and not exists("half pickled"))
 
 
 def test_a_broadcast_keeps_it_for_every_reader_that_is_left():
@@ -446,6 +448,7 @@ def test_only_making_one_needs_numpy():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.one_backend
 def test_a_program_that_ends_with_arrays_in_flight_is_silent():
     code = """

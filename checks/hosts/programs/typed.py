@@ -28,6 +28,13 @@ def atomics() -> None:
     counts = pf.AtomicArray(np.zeros((20, 20), np.int64))
     counts.store(many, eight)
     assert counts.load(np.int16(-200)) == 8
+    counts.fetch_add((one, -1), 1)
+    counts.add_at(data, one)
+    counts.max_at((data % 20, [0]), np.ones(100, int))
+    counts.xor_at([1, 2], range(2), pf.RELAXED)
+    shared = pf.SharedArray((eight, 2), np.float32)
+    shared[0] = data[:2] + assert_type(pf.SharedArray.attach(shared.name), pf.SharedArray)[1]
+    assert pf.AtomicArray(shared).load((0, 1)) == np.sum(shared) == 1
     for buffer in bytearray(8), mmap.mmap(-1, 8), array.array("q", [0]), ctypes.c_int64():
         assert pf.AtomicI64.from_buffer(buffer).load() == 0
 
