@@ -19,13 +19,15 @@ EVENTS: dict[str, Maker] = {"pyfence": lambda: pf.Event(), "multiprocessing.Even
 
 
 def alone(make: Maker) -> list[Party]:
+    lock = make()
+
     def work(count: int) -> None:
-        lock = make()
         for _ in range(count):
             with lock:
                 pass
         if not lock.acquire(False):
             raise Failure("the lock was not released")
+        lock.release()
 
     return [lambda: work]
 
@@ -72,6 +74,8 @@ def ping_pong(make: Maker) -> list[Party]:
 
 
 def making(make: Maker) -> list[Party]:
+    make()  # imports
+
     def work(count: int) -> None:
         for _ in range(count):
             make()
