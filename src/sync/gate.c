@@ -4,7 +4,13 @@
 
 #include "steps.h"
 
-enum { TURN_AFTER_NS = 1000000, STARVING_NS = 50000000, GRACE_NS = 20000000, NAP_NS = 50000 };
+enum {
+    TURN_AFTER_NS = 1000000,
+    STARVING_NS = 50000000,
+    GRACE_NS = 20000000,
+    NAP_NS = 50000,
+    BACK_OFF_NS = 1500
+};
 
 /* The crowd in which a wait last slept. */
 enum { NOWHERE, WITH_THE_OTHERS, FIRST };
@@ -150,6 +156,9 @@ static int wait_for_a_while(waiter *it)
     if (wait->since == now && left > 0) {
         pyfence_timer timer = pyfence_timer_of(left);
 
+        /* Each look takes the cache line from a holder that may want it again at once. */
+        if (wait->operation != PYFENCE_WAIT_PERMIT)
+            pyfence_spin_for(BACK_OFF_NS);
         status = pyfence_spin_until(attempt, it, &timer);
     }
     while (status == PYFENCE_TIMEOUT) {
