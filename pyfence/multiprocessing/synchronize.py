@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .. import _sync
-from .._core.backend import lib
+from .._core.backend import accelerate, lib
 
 if TYPE_CHECKING:
     from .._core.types import Integer
@@ -78,3 +78,6 @@ class Barrier(_sync.Barrier):
         ctx: object = None,
     ) -> None:
         super().__init__(parties, action, timeout)
+
+
+accelerate(Semaphore, "sync", "_is_zero")

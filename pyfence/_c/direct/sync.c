@@ -5,7 +5,7 @@
 #include "sync/lock_private.h"
 #include "sync/semaphore_private.h"
 
-enum { ACQUIRE, RELEASE, ENTER, EXIT, SET, CLEAR, IS_SET, WAIT };
+enum { ACQUIRE, RELEASE, ENTER, EXIT, SET, CLEAR, IS_SET, WAIT, IS_ZERO };
 
 static bool is_lock(const pyfence_sync *sync)
 {
@@ -173,6 +173,19 @@ static PyObject *wait_for_event(PARAMETERS)
     Py_RETURN_TRUE;
 }
 
+/* For the standard Queue.full(), which an executor asks twice for each task. Releasing the GIL
+ * there would hand it to another of its threads. */
+static PyObject *is_zero(PARAMETERS)
+{
+    pyfence_sync_state state;
+
+    if (nargs || kwnames || !enter((Handle *)self))
+        return decline(&sync_calls[IS_ZERO], ARGUMENTS);
+    pyfence_sync_look(((Handle *)self)->state, false, &state);
+    leave((Handle *)self);
+    return PyBool_FromLong(!state.value);
+}
+
 Hot sync_calls[] = {
     HOT("acquire", acquire),
     HOT("release", release),
@@ -182,5 +195,6 @@ Hot sync_calls[] = {
     HOT("clear", clear),
     HOT("is_set", is_set),
     HOT("wait", wait_for_event),
+    HOT("_is_zero", is_zero),
     HOT(NULL, NULL),
 };
