@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Self
 
 from .._core.backend import lib
@@ -21,7 +22,7 @@ class Connection(Stream):
     """
 
     __module__ = "pyfence"
-    __slots__ = ()
+    __slots__ = ("_watched_by",)
 
     _KIND = "Connection"
     _ONE_RECEIVER = True
@@ -49,8 +50,10 @@ class Connection(Stream):
 
     def _fileno(self) -> int:
         """As in multiprocessing, an end that only sends has one too."""
-        if self.readable:
-            return super()._fileno()
+        # wait() asks every time, and a call of C would hand the GIL to another thread.
+        if self.readable and getattr(self, "_watched_by", None) != os.getpid():
+            super()._fileno()
+            self._watched_by = os.getpid()
         self._leased()
         return int(self._info.doorbell[0])
 
