@@ -151,23 +151,28 @@ static uint64_t wrap_of(const pyfence_bulk *bulk, int axis)
     return is_signed(bulk->indexes[axis].scalar) ? bulk->shape[axis] : 0;
 }
 
+/* `is_first` is a constant in each caller. */
+PYFENCE_HOT bool read_axis(pyfence_bulk *bulk, int axis, bool is_first, uint64_t first,
+                           Block *block)
+{
+    const uint64_t count = block->count, extent = bulk->shape[axis], wrap = wrap_of(bulk, axis);
+    const Number *given = widen(&bulk->indexes[axis], first, count, false, block->widened);
+
+    for (uint64_t i = 0; i < count; i++) {
+        READ_INDEX(given, axis, extent, wrap)
+        block->flat[i].u = is_first ? index : block->flat[i].u * extent + index;
+    }
+    return true;
+}
+
 static bool read_indexes(pyfence_bulk *bulk, uint64_t first, Block *block)
 {
-    const uint64_t count = block->count;
-    Number *flat = block->flat;
+    bool good = read_axis(bulk, 0, true, first, block);
 
-    memset(flat, 0, (size_t)count * sizeof *flat);
-    for (int axis = 0; axis < bulk->ndim; axis++) {
-        const Number *given = widen(&bulk->indexes[axis], first, count, false, block->widened);
-        const uint64_t extent = bulk->shape[axis], wrap = wrap_of(bulk, axis);
-
-        for (uint64_t i = 0; i < count; i++) {
-            READ_INDEX(given, axis, extent, wrap)
-            flat[i].u = flat[i].u * extent + index;
-        }
-    }
-    block->indexes = flat;
-    return true;
+    for (int axis = 1; good && axis < bulk->ndim; axis++)
+        good = read_axis(bulk, axis, false, first, block);
+    block->indexes = block->flat;
+    return good;
 }
 
 /* The integers that an operation takes. An addend or a mask may have either sign, and wraps. */
