@@ -1,4 +1,4 @@
-"""The segment under a SharedArray and its views. docs/channel-layouts.md has its header."""
+"""The segment under a SharedArray and its views. docs/layouts.md has its header."""
 
 from __future__ import annotations
 
