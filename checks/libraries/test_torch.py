@@ -100,6 +100,7 @@ LAYOUTS = {
     "conjugate": lambda it: torch.complex(it.float(), it.float()).conj(),
     "negated": lambda it: torch.complex(it.float(), it.float()).conj().imag,
     "sparse": lambda it: it[0, 0].float().to_sparse(),
+    "sparse leaf": lambda it: it[0, 0].float().to_sparse().requires_grad_(),
     "leaf": lambda it: it.requires_grad_(),
     "parameter": lambda it: torch.nn.Parameter(it),
     "frozen parameter": lambda it: torch.nn.Parameter(it, requires_grad=False),
@@ -118,11 +119,15 @@ def test_any_strides_class_and_requires_grad_arrive(tasks, layout, side, copy):
         assert arrived[0].stride() == tensor.stride()
 
 
-def test_attributes_arrive(tasks):
-    for tensor in torch.ones(2), torch.nn.Parameter(torch.ones(2)), Tagged([1.0]):
-        tensor.label = "x"
+def test_only_a_subclass_takes_its_attributes_along_as_in_multiprocessing(tasks):
+    tensor = Tagged([1.0])
+    tensor.label = "x"
+    arrived = through(tasks, tensor)
+    assert is_same(arrived, tensor) and arrived.label == "x"
+    for tensor in torch.ones(2), torch.nn.Parameter(torch.ones(2)):
+        tensor.loader = lambda: "which no pickle takes"
         arrived = through(tasks, tensor)
-        assert is_same(arrived, tensor) and arrived.label == "x"
+        assert is_same(arrived, tensor) and not vars(arrived)
 
 
 def test_a_result_that_requires_grad_arrives_as_a_leaf_as_it_does_through_pickle(tasks):

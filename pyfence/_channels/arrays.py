@@ -41,7 +41,8 @@ def _reduce(array: Any) -> Any:
         reduced = type(array), (array.shape, dtype.str, PickleBuffer(array))
     else:
         reduced = array.__reduce_ex__(5)
-    if array.flags.writeable or PickleBuffer not in map(type, reduced[1]):
+    # numpy warns of a look at the flag of what broadcast_arrays() returns.
+    if not any(type(it) is PickleBuffer and it.raw().readonly for it in reduced[1]):
         return reduced
     # A read-only buffer would arrive as bytes, and the receiver could never write to its own copy.
     arguments = tuple(_as_writable(a) if type(a) is PickleBuffer else a for a in reduced[1])

@@ -72,7 +72,11 @@ class Reducers(dict[type, Reducer]):
         if not tensor.is_cpu:
             return theirs(tensor)
         if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
-            return _OWN_WAY(tensor)
+            reduced = _OWN_WAY(tensor)
+            if not tensor.requires_grad or len(reduced) > 2:
+                return reduced
+            # The pickle of a sparse one leaves that out.
+            return methodcaller("requires_grad_"), (_Call(reduced[0], *reduced[1]),)
         storage = tensor.untyped_storage()
         if storage.is_shared():
             return theirs(tensor)
@@ -84,7 +88,8 @@ class Reducers(dict[type, Reducer]):
         if tensor.is_neg():
             value = _Call(torch._neg_view, value)
         arguments = type(tensor), value, tensor.requires_grad
-        if not (state := torch._utils._get_obj_state(tensor)):
+        # torch's reducers leave the attributes behind, so programs put anything there.
+        if theirs is not _OWN_WAY or not (state := torch._utils._get_obj_state(tensor)):
             return torch.Tensor._make_subclass, arguments
         rebuild = torch._tensor._rebuild_from_type_v2  # which each checkpoint of a subclass names
         return rebuild, (torch.Tensor._make_subclass, type(tensor), arguments, state)

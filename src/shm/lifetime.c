@@ -7,6 +7,7 @@
 
 #include "../os/process.h"
 #include "error.h"
+#include "members.h"
 #include "recovery.h"
 #include "roles.h"
 
@@ -14,6 +15,23 @@
     for (pyfence_region *region = pyfence_process.regions; region; region = region->next)
 #define EACH_HANDLE(handle, region) \
     for (pyfence_segment *handle = region->handles; handle; handle = handle->next)
+
+static uint64_t proxy_byte(const pyfence_region *region)
+{
+    return PYFENCE_BYTE_MEMBERS + (region->proxy >> PYFENCE_SLOT_BITS);
+}
+
+/* Without a description the child can be no member yet. Its views then go to a proxy, which lives
+ * for as long as this process or a later child of it has the file open. */
+static void hold_for_child(pyfence_region *region)
+{
+    region->child_member = pyfence_region_register_child(region, region->child_locks);
+    if (!region->child_member && !region->proxy)
+        region->proxy = pyfence_region_register_child(region, region->locks);
+    if (region->child_member || region->proxy)
+        pyfence_mappings_hold_for_child(region, region->child_member ? region->child_member
+                                                                     : region->proxy);
+}
 
 static void lock_for_child(pyfence_region *region)
 {
@@ -23,9 +41,10 @@ static void lock_for_child(pyfence_region *region)
     EACH_HANDLE(handle, region)
     if (handle->role.word)
         pyfence_role_before_fork(handle);
-    if (pyfence_mappings_viewed(region) &&
-        (region->child_member = pyfence_region_register_child(region)))
-        pyfence_mappings_hold_for_child(region);
+    if (pyfence_mappings_viewed(region))
+        hold_for_child(region);
+    if (region->proxy)
+        pyfence_file_lock(region->child_locks, proxy_byte(region), PYFENCE_SHARED);
 }
 
 static void before_fork(void)
@@ -58,6 +77,8 @@ static void lock_late(pyfence_region *region)
 {
     if (pyfence_region_holds_name(region))
         pyfence_region_lock(region, PYFENCE_BYTE_NAME, PYFENCE_SHARED);
+    if (region->proxy)
+        pyfence_region_lock(region, proxy_byte(region), PYFENCE_SHARED);
     EACH_HANDLE(handle, region)
     if (handle->role.word && handle->role.keeps)
         pyfence_role_keep_again(handle);

@@ -199,13 +199,13 @@ bool pyfence_mappings_viewed(const pyfence_region *region)
     return false;
 }
 
-void pyfence_mappings_hold_for_child(pyfence_region *region)
+void pyfence_mappings_hold_for_child(pyfence_region *region, uint64_t member)
 {
     pyfence_mapping *it;
 
     EACH_MAPPING(it, region)
     if (it->views)
-        pyfence_set_bit(it->block->holders, pyfence_member_slot(region->child_member), true);
+        pyfence_set_bit(it->block->holders, pyfence_member_slot(member), true);
 }
 
 void pyfence_mappings_in_child(pyfence_region *region)

@@ -44,7 +44,7 @@ void pyfence_mapping_count_view(pyfence_region *region, pyfence_mapping *mapping
 /* A forked child holds the blocks of the views that it inherits, and no others. The parent sets its
  * bits, since it may drop its own views before the child has run. These need the mutex. */
 bool pyfence_mappings_viewed(const pyfence_region *region);
-void pyfence_mappings_hold_for_child(pyfence_region *region);
+void pyfence_mappings_hold_for_child(pyfence_region *region, uint64_t member);
 void pyfence_mappings_in_child(pyfence_region *region);
 
 void pyfence_mappings_free(pyfence_region *region);

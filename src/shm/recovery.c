@@ -77,12 +77,11 @@ void pyfence_region_become(pyfence_region *region, uint64_t id)
     pyfence_word_set(&region->member, id);
 }
 
-uint64_t pyfence_region_register_child(pyfence_region *region)
+uint64_t pyfence_region_register_child(pyfence_region *region, int locks)
 {
     uint64_t serial = pyfence_member_next_serial(&region->ownership->serials), slot;
 
-    if (!serial ||
-        pyfence_file_lock(region->child_locks, PYFENCE_BYTE_MEMBERS + serial, PYFENCE_SHARED) ||
+    if (!serial || pyfence_file_lock(locks, PYFENCE_BYTE_MEMBERS + serial, PYFENCE_SHARED) ||
         find_slot(region, serial, &slot) != PYFENCE_OK)
         return 0;
     return serial << PYFENCE_SLOT_BITS | slot;

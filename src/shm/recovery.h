@@ -7,8 +7,8 @@
 /* Makes this process a member, unless it is one. Hold the process's mutex. */
 int pyfence_region_register(pyfence_region *region);
 
-/* Before a fork: a member whose lock is on `child_locks`, or 0. The child then becomes it. */
-uint64_t pyfence_region_register_child(pyfence_region *region);
+/* Before a fork: a member whose lock is on the description `locks`, or 0. A child may become it. */
+uint64_t pyfence_region_register_child(pyfence_region *region, int locks);
 void pyfence_region_become(pyfence_region *region, uint64_t id);
 
 /* When it holds nothing any more. */

@@ -51,6 +51,7 @@ typedef struct pyfence_region {
     int locks;       /* a description that no other process shares, or -1 */
     int child_locks; /* during a fork, the child's */
     uint64_t child_member; /* likewise, or 0 if it inherits no view */
+    uint64_t proxy;        /* a member that holds the views of children who have none, or 0 */
     uint64_t held_since;   /* views made before so many forks hold nothing here */
     pyfence_file_status identity;
     pyfence_file_header header; /* checked, and never read from shared memory again */

@@ -152,6 +152,12 @@ def test_a_read_only_array_arrives_as_a_read_only_view(pipe):
     assert is_shared(arrived) and described(arrived) == described(array)
 
 
+@pytest.mark.filterwarnings("error")
+def test_what_broadcast_arrays_returns_is_sent_without_a_warning(pipe):
+    pipe[0].send(np.broadcast_arrays(np.arange(3), np.zeros((1, 3)))[0])
+    assert pipe[1].recv().tolist() == [[0, 1, 2]]
+
+
 def test_a_dtypes_metadata_and_a_registered_reducer_are_obeyed(pipe, monkeypatch):
     pipe[0].send(np.zeros(2, np.dtype(float, metadata={"unit": "m"})))
     assert pipe[1].recv().dtype.metadata == {"unit": "m"}
@@ -252,6 +258,40 @@ def test_a_view_across_a_fork_never_shows_another_message(kind, dropped_by):
         assert all((view == -1).all() for view in kept)
     for descriptor in *go, *done:
         os.close(descriptor)
+
+
+@pytest.mark.parametrize("parent_exits", [False, True])
+def test_a_view_survives_a_fork_with_no_descriptor_to_spare(parent_exits):
+    python(f"""
+        import contextlib, os, resource, time, numpy as np, pyfence as pf
+        with pf.Latest.create() as writer:
+            writer.send(np.full({LARGE}, -1))
+            ready, go, result = os.pipe(), os.pipe(), os.pipe()
+            if not os.fork():
+                reader = pf.Latest.attach(writer.name)
+                view = reader.recv(copy=False)
+                resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+                with contextlib.suppress(OSError):
+                    while True:
+                        os.dup(go[0])
+                if not os.fork():
+                    os.write(ready[1], b".")
+                    os.read(go[0], 1)
+                    os.write(result[1], b"%d" % (view == -1).all())
+                    os._exit(0)
+                del view
+                os.write(ready[1], b".")
+                if not {parent_exits}:
+                    os.wait()
+                os._exit(0)
+            os.read(ready[0], 1), os.read(ready[0], 1)
+            for number in range(8):
+                writer.send(np.full({LARGE}, number))
+                time.sleep(0.03 * {parent_exits})  # until the dead are looked for
+            os.write(go[1], b".")
+            assert os.read(result[0], 1) == b"1"
+            os.wait()
+    """)
 
 
 def test_a_view_is_sent_on_by_value(channel):
