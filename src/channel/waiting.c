@@ -56,11 +56,18 @@ void pyfence_turn_end(pyfence_channel *channel, int64_t since)
         pyfence_wake_senders(channel->out, !channel->kind->wakes_one);
 }
 
+static int look(void *channel)
+{
+    int status = pyfence_channel_ready(channel, PYFENCE_RECEIVES);
+
+    return status == PYFENCE_OK ? ((pyfence_channel *)channel)->kind->take(channel, NULL) : status;
+}
+
 int pyfence_channel_has_message(pyfence_channel *channel)
 {
-    int status = pyfence_channel_ready(channel, PYFENCE_RECEIVES), peers;
+    int status = look(channel), peers;
 
-    if (status != PYFENCE_OK || (status = channel->kind->take(channel, NULL)) != PYFENCE_TIMEOUT ||
+    if (status != PYFENCE_TIMEOUT ||
         (peers = pyfence_channel_check_if_due(channel)) == PYFENCE_OK)
         return status;
     status = channel->kind->take(channel, NULL); /* what was sent just before the end */
@@ -159,6 +166,8 @@ static int spin(pyfence_channel *channel, uint64_t use, const pyfence_sleeper *s
     }
     if (slack && slack < sleeper->left)
         pyfence_spin_for(slack);
+    if (use == PYFENCE_RECEIVES) /* the peers can be checked before sleeping */
+        return pyfence_spin_until(look, channel, &timer);
     return pyfence_spin_until(sleeper->poll, sleeper->context, &timer);
 }
 
@@ -194,7 +203,10 @@ int pyfence_channel_await(pyfence_channel *channel, uint64_t use, uint64_t size,
 
     sleeper.poll = use == PYFENCE_SENDS ? poll_room : poll_message;
     sleeper.context = &it;
-    sleeper.left = time_left(wait, pyfence_os_now());
+    /* Reading the clock would add to each round trip, and only a sender's turn depends on it. */
+    sleeper.left = wait->timeout_ns < 0 && use == PYFENCE_RECEIVES
+                       ? INT64_MAX
+                       : time_left(wait, pyfence_os_now());
     it.channel = channel, it.size = size, it.since = wait->since;
     if (sleeper.left > 0 && wait->slept == NOWHERE)
         status = spin(channel, use, &sleeper);
