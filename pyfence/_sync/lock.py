@@ -120,9 +120,6 @@ class Lock(_Lock):
     __slots__ = ()
     _KIND = "Lock"
 
-    def _give_up(self) -> None:
-        self._release_anyway()
-
 
 class RLock(_Lock):
     """A Lock that its thread may take again, and that only that thread may release."""

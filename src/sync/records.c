@@ -40,8 +40,8 @@ int pyfence_record_claim(pyfence_sync *sync, uint64_t *cell)
 
         if (status == PYFENCE_TOO_SMALL)
             status = pyfence_fail(ENOSPC,
-                                  "the objects that share this one's memory have had %d holders "
-                                  "and waiters at once, which is the limit; give some a name",
+                                  "the objects of this one's file have places for %d holders and "
+                                  "waiters, which is the limit; make fewer, or give some a name",
                                   PYFENCE_CELLS - PYFENCE_OBJECT_CELLS);
         if (status != PYFENCE_OK)
             return *cell = 0, status;

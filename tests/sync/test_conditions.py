@@ -106,7 +106,7 @@ def test_a_stopped_waiter_does_not_block_a_notifier():
 
 
 @LOCKS
-@pytest.mark.parametrize("way", ["with", "release"])
+@pytest.mark.parametrize("way", ["with", "release", "release of the lock"])
 def test_a_death_in_the_lock_ends_a_wait_and_nothing_is_released(kind, way):
     lock = kind()
     condition, recovering = pf.Condition(lock), pf.Event()
@@ -116,7 +116,10 @@ def test_a_death_in_the_lock_ends_a_wait_and_nothing_is_released(kind, way):
         with pytest.raises(pf.OwnerDied):
             condition.wait()
         recovering.wait()
-        lock.__exit__(None, None, None) if way == "with" else condition.release()
+        if way == "with":
+            lock.__exit__(None, None, None)
+        else:
+            (condition if way == "release" else lock).release()
 
     waiter = in_thread(wait_and_fail)
     await_waiters(condition, 1)
