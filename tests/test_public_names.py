@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import pyfence as pf
-from pyfence import model
+from pyfence import model, multiprocessing
 
 
 def public(thing):
@@ -53,6 +53,7 @@ def surface():
                 for member in public(thing):
                     if member not in inherited:
                         yield described(f"{prefix}{name}.{member}", getattr(thing, member))
+    yield from (f"multiprocessing.{name}" for name in multiprocessing.__all__)
     for name in public(pf.lib):
         if not name.startswith("pyfence_atomic_") or "_u64_" in name:
             yield f"lib.{name}"
