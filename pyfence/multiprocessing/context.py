@@ -27,7 +27,10 @@ from . import connection, queues, synchronize
 from ._registering import PREFIX
 
 if TYPE_CHECKING:
+    from ._value_types import WithValues
     from .pool import Pool
+else:
+    WithValues = BaseContext
 
 __all__ = [
     "AuthenticationError",
@@ -48,7 +51,7 @@ __all__ = [
 ]
 
 
-class _Context(BaseContext):
+class _Context(WithValues):
     """Value, Array and Manager are inherited, and find their locks and processes here."""
 
     Process: ClassVar[type[BaseProcess]]
