@@ -87,7 +87,8 @@ if _TYPE_CHECKING or _sys.platform in ("linux", "darwin"):
     Array, Value, Pool = _default_context.Array, _default_context.Value, _default_context.Pool
     get_context = _default_context.get_context
 else:
-    for _name in ("connection", "context", "pool", "queues", "sharedctypes", "synchronize"):
+    _OURS = ("connection", "context", "pool", "queues", "reduction", "sharedctypes", "synchronize")
+    for _name in _OURS:
         _sys.modules[f"{__name__}.{_name}"] = _import_module(f"multiprocessing.{_name}")
     for _name in {*__all__} - {"register"}:
         globals().setdefault(_name, getattr(_sys.modules["multiprocessing"], _name))
@@ -102,8 +103,12 @@ def register() -> None:
 if _TYPE_CHECKING:
     from . import connection as connection
     from . import context as context
+    from . import managers as managers
     from . import pool as pool
     from . import queues as queues
+    from . import reduction as reduction
+    from . import shared_memory as shared_memory
+    from . import sharedctypes as sharedctypes
     from . import synchronize as synchronize
 
 if not _TYPE_CHECKING:

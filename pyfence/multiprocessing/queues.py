@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
 from queue import Empty, Full
 from types import GenericAlias, SimpleNamespace
@@ -10,7 +11,12 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from .. import _channels, _sync
 from .._atomics.atomic import AtomicI64
-from .._channels.end import lenient
+from .._channels.end import AGAIN, TIMEOUT, End, Step, lenient
+from .._channels.messages import Spans, flat
+from .._channels.opening import SENDS
+from .._channels.pickling import dumps
+from .._channels.shared_arrays import Carrying
+from .._core.backend import lib
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -87,30 +93,51 @@ class JoinableQueue(Queue[T]):
         queue, self._unfinished, self._finished = state
         super().__setstate__(queue)
 
-    def _put_task(self, put: Callable[..., None], *arguments: Any) -> None:
-        self._unfinished.fetch_add(1)  # first, for a consumer may be done before put() returns
-        try:
-            put(self, *arguments)
-        except BaseException:
-            self._finish_task()
-            raise
-
     def put(self, obj: T, block: bool = True, timeout: float | None = None) -> None:
         """Like Queue.put(). The object is unfinished until a task_done()."""
-        self._put_task(Queue.put, obj, block, timeout)
+        if timeout is not None or self._as_task(self._is_refused, obj):
+            self._ready(SENDS)
+            self._send_pieces(dumps(obj), lenient(timeout) if block else 0)
+
+    def _is_refused(self, obj: T) -> bool:
+        return not self._offer((obj,), 0, True)
 
     def put_bytes(self, buf: Buffer, block: bool = True, timeout: float | None = None) -> None:
         """Like put(), for the bytes of a buffer."""
-        self._put_task(Queue.put_bytes, buf, block, timeout)
+        self._ready(SENDS)
+        with flat(buf) as data:
+            self._send_pieces((data,), lenient(timeout) if block else 0)
 
-    async def aput(self, obj: T) -> None:
-        """Like put(), for asyncio."""
-        self._unfinished.fetch_add(1)
+    def _send_pieces(self, pieces: Sequence[Buffer], timeout: float | None = None) -> None:
+        plain = type(pieces) is not Carrying and timeout in (None, 0)
+        if plain and len(pieces) == 1 and type(data := pieces[0]) is bytes:
+            if not self._as_task(self._call, lib._pyfence_channel_try_send, data, len(data)):
+                return
+        # With a timeout, even an endless one, this sends only by _send_step().
+        End._send_pieces(self, pieces, math.inf if timeout is None else timeout)
+
+    def _send_step(self, spans: Spans) -> Step:
+        return partial(self._send_once_there_is_room, super()._send_step(spans), spans.nbytes)
+
+    def _send_once_there_is_room(self, send: Step, size: int, wait: Any) -> int:
+        """A producer may be killed while it waits, so it has counted nothing then."""
+        status: int = self._call(lib._pyfence_channel_room_step, size, wait)
+        if status:
+            return status
+        timeout_ns, wait.timeout_ns = wait.timeout_ns, 0
+        status = self._as_task(send, wait)
+        wait.timeout_ns = timeout_ns
+        return AGAIN if status == TIMEOUT and timeout_ns else status
+
+    def _as_task(self, send: Callable[..., int], *arguments: Any) -> int:
+        status = AGAIN
+        self._unfinished.fetch_add(1)  # first, for a consumer may be done before send() returns
         try:
-            await super().aput(obj)
-        except BaseException:
-            self._finish_task()
-            raise
+            status = send(*arguments)
+        finally:
+            if status:
+                self._finish_task()
+        return status
 
     def _finish_task(self) -> bool:
         while (count := self._unfinished.load()) > 0:

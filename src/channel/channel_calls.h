@@ -95,6 +95,9 @@ int pyfence_channel_reserve_step(pyfence_channel *channel, pyfence_channel_view 
 int pyfence_channel_publish_step(pyfence_channel_view *view, uint64_t size,
                                  pyfence_channel_wait *wait);
 
+/* Only waits. After PYFENCE_OK the wait and its turn go on, so make a send step with it. */
+int pyfence_channel_room_step(pyfence_channel *channel, uint64_t size, pyfence_channel_wait *wait);
+
 /* Receiving: try, and after PYFENCE_TIMEOUT make poll steps until one gives PYFENCE_OK; then try
  * again, and go on with the same `wait` if another receiver was first.
  *

@@ -136,6 +136,18 @@ int pyfence_channel_send_step(pyfence_channel *channel, const pyfence_span *piec
     return pyfence_channel_conclude(channel, PYFENCE_SENDS, status, wait);
 }
 
+int pyfence_channel_room_step(pyfence_channel *channel, uint64_t size, pyfence_channel_wait *wait)
+{
+    int status = size > PYFENCE_CHANNEL_LARGEST
+                     ? PYFENCE_TOO_LARGE
+                     : pyfence_channel_has_room(channel, size, wait->since);
+
+    if (status == PYFENCE_TIMEOUT)
+        status = pyfence_channel_await(channel, PYFENCE_SENDS, size, wait);
+    return status == PYFENCE_OK ? status
+                                : pyfence_channel_conclude(channel, PYFENCE_SENDS, status, wait);
+}
+
 int pyfence_channel_pack_step(pyfence_channel *channel, const pyfence_view *pieces, uint64_t count,
                               pyfence_channel_wait *wait)
 {

@@ -2,8 +2,12 @@
 
 import asyncio
 import copy
+import multiprocessing.connection
+import os
 import queue
+import socket
 import time
+from multiprocessing import resource_sharer
 
 import jobs
 import pytest
@@ -46,6 +50,23 @@ def test_each_way_to_put_counts_one_task_and_a_failed_put_none():
         tasks.task_done()
 
 
+@pytest.mark.parametrize("put", ["put", "put_bytes"])
+def test_a_producer_that_is_killed_while_it_waits_for_room_leaves_no_task(put):
+    tasks, begun = mp.JoinableQueue(1), mp.Event()
+    tasks.put(1)
+    producer = mp.get_context("fork").Process(
+        target=lambda: (begun.set(), getattr(tasks, put)(b"2"))
+    )
+    producer.start()
+    assert begun.wait(PATIENCE)
+    time.sleep(0.03)
+    producer.kill(), producer.join()
+    tasks.get(), tasks.task_done()
+    with pytest.raises(ValueError, match="too many times"):
+        tasks.task_done()
+    tasks.join()
+
+
 def test_a_producer_may_close_before_it_joins():
     tasks = mp.JoinableQueue()
     consumer = copy.copy(tasks)
@@ -68,14 +89,46 @@ def test_a_simple_queue_takes_all_that_the_standard_pipe_does_and_then_waits():
 
 
 @pytest.mark.parametrize("rounds", [5, pytest.param(50, marks=pytest.mark.slow)])
-def test_what_a_process_has_put_in_a_simple_queue_shows_before_its_exit_does(rounds):
-    """ProcessPoolExecutor tells a crash by this."""
-    simple = mp.SimpleQueue()
+@pytest.mark.parametrize("kind", [mp.Queue, mp.SimpleQueue])
+def test_what_a_process_has_put_shows_before_its_exit_does(kind, rounds):
+    """ProcessPoolExecutor tells a crash by this, with the standard wait()."""
+    results = kind()
+    wait = (multiprocessing if kind is mp.SimpleQueue else mp).connection.wait
     for _ in range(rounds):
-        child = mp.get_context("fork").Process(target=simple.put, args=(1,))
+        child = mp.get_context("fork").Process(target=results.put, args=(1,))
         child.start()
-        assert simple._reader in mp.connection.wait([simple._reader, child.sentinel], PATIENCE)
-        simple.get(), child.join()
+        assert results._reader in wait([results._reader, child.sentinel], PATIENCE)
+        results.get(), child.join()
+
+
+def test_wait_shows_an_object_whose_descriptor_is_not_readable_yet():
+    idle, other = socket.socketpair()
+
+    class Late(mp.Queue):
+        def fileno(self):
+            return idle.fileno()
+
+    with idle, other:
+        results = Late()
+        assert mp.connection.wait([results], 0) == []
+        results.put(1)
+        assert mp.connection.wait([results], 0) == [results]
+        assert mp.connection.wait(iter([results._reader]), 0) == [results._reader]
+
+
+@pytest.mark.parametrize("Pipe", [mp.Pipe, multiprocessing.Pipe])
+def test_a_descriptor_passes_over_a_pipe(Pipe):
+    (ours, theirs), (near, far) = Pipe(), socket.socketpair()
+    child = mp.get_context("fork").Process(
+        target=lambda: os.write(mp.reduction.recv_handle(theirs), b"hello")
+    )
+    child.start()
+    with near, far:
+        near.settimeout(PATIENCE)
+        mp.reduction.send_handle(ours, far.fileno(), child.pid)
+        assert near.recv(5) == b"hello"
+    child.join()
+    resource_sharer.stop()
 
 
 @pytest.mark.parametrize("kind", KINDS)
