@@ -68,6 +68,37 @@ def test_prange_loses_no_update_and_is_not_fused_with_a_loop_that_reads():
     assert "numba_parfor_gufunc" in count.inspect_llvm(count.signatures[0])
 
 
+@numba.njit
+def bump(atomics, index):
+    atomics[0].fetch_add(index, 1)
+
+
+def test_a_read_after_a_prange_stays_after_it():
+    @numba.njit(parallel=True)
+    def count(n):
+        items = np.zeros(4, np.int64)
+        counts = pf.AtomicArray(items)
+        for _ in numba.prange(n):
+            counts.fetch_add(0, 1)
+        return items[0]
+
+    assert count(1000) == 1000
+
+
+def test_a_prange_that_updates_in_another_function_is_not_fused_either():
+    @numba.njit(parallel=True)
+    def count(items, atomics):
+        n, total = len(items), 0
+        for i in numba.prange(n):
+            bump(atomics, n - 1 - i)
+        for i in numba.prange(n):
+            total += items[i]
+        return total
+
+    items = np.zeros(1000, np.int64)
+    assert count(items, (pf.AtomicArray(items),)) == 1000
+
+
 def test_an_order_may_be_chosen_at_run_time_and_used_as_a_number():
     @numba.njit
     def choose(strong):

@@ -2,4 +2,4 @@
 
 
 def init() -> None:
-    from . import atomic_array, fences, methods  # noqa: F401
+    from . import atomic_array, fences, loops, methods  # noqa: F401

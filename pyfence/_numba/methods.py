@@ -1,8 +1,4 @@
-"""The methods of an AtomicArray in compiled code.
-
-Each is inlined as a call that takes the array itself. Only then does parallel=True know not to fuse
-the loop with a later one that reads the array.
-"""
+"""The methods of an AtomicArray in compiled code."""
 
 from typing import Any
 
