@@ -112,7 +112,7 @@ class Updates:
             _refuse_mask()
         if view is None:
             one = not isinstance(given, Sequence)
-            numbers = [given] if one else list(given)
+            numbers = [given] if one else _flat(given, "indices")
             if bool in map(type, numbers):
                 _refuse_mask()
             return self._packed([self._position(n, axis) for n in numbers], SCALARS["u64"], one)
@@ -126,8 +126,8 @@ class Updates:
         view = self._view(given, "values")
         if view is None:
             one = not isinstance(given, Sequence)
-            numbers = [scalar.operand(n, operation) for n in ([given] if one else given)]
-            return self._packed(numbers, scalar, one)
+            numbers = [given] if one else _flat(given, "values")
+            return self._packed([scalar.operand(n, operation) for n in numbers], scalar, one)
         operand = self._operand(given, view, "values")
         if operand.scalar.kind == "f" != scalar.kind and view.nbytes:
             raise TypeError(
@@ -150,7 +150,13 @@ class Updates:
         return view
 
     def _operand(self, given: Any, view: memoryview, name: str) -> _Operand:
-        scalar = SCALARS["u8"] if view.format == "?" else scalar_of(view.format)
+        try:
+            scalar = SCALARS["u8"] if view.format == "?" else scalar_of(view.format)
+        except TypeError:
+            raise TypeError(
+                f"{name} have the format {view.format!r}, and not that of integers, float32 or "
+                "float64 in this machine's byte order; convert them with astype()"
+            ) from None
         address = int(ffi.cast("uintptr_t", first_item(given, view, name))) if view.nbytes else 0
         operand = _Operand(address, scalar, view.shape or (), view.strides or ())
         if not view.nbytes or not operand.overlaps(self._addresses):
@@ -193,6 +199,15 @@ class Updates:
                 self._refuse()
             pairs.append((self.c.index, getattr(self.c.number, self._scalar.kind)))
         return pairs
+
+
+def _flat(given: Sequence[Any], name: str) -> list[Any]:
+    numbers = list(given)
+    if numbers and (isinstance(numbers[0], list | tuple) or getattr(numbers[0], "shape", None)):
+        raise TypeError(
+            f"{name} are nested; pass an array, or for the indices of each axis a tuple of them"
+        )
+    return numbers
 
 
 def _refuse_mask() -> NoReturn:
