@@ -17,6 +17,7 @@ from .._core.timeout import Deadline
 from .._core.views import owned_view
 from . import in_flight, names
 from .file import File, candidates, find_again, open_with
+from .lost import LostSharedArray, pool_is_receiving
 
 _MAGIC, _VERSION = b"PFSA", 1
 _HEADER = Struct("=4sIQQ")  # magic, version, where the items start, length of the description
@@ -139,7 +140,7 @@ def _adopt(file: File) -> ArrayMemory:
     return _open.setdefault(file.description.identity, ArrayMemory(file))
 
 
-def _receive(name: str, identity: tuple[int, int], count: int) -> ArrayMemory:
+def _open_again(name: str, identity: tuple[int, int]) -> ArrayMemory:
     memory = _open.get(identity)
     if memory is None or memory.file.name != name:  # a dead file's inode may be used again
         try:
@@ -150,6 +151,16 @@ def _receive(name: str, identity: tuple[int, int], count: int) -> ArrayMemory:
                 f"the SharedArray {name!r} in this message is gone, since no process holds it any "
                 "more; receive it before its sender exits, or make it in a longer-lived process",
             ) from None
+    return memory
+
+
+def _receive(name: str, identity: tuple[int, int], count: int) -> ArrayMemory | LostSharedArray:
+    try:
+        memory = _open_again(name, identity)
+    except OSError as error:
+        if pool_is_receiving():
+            return LostSharedArray(error)
+        raise
     in_flight.count_down(memory._counts + count % _COUNTS)
     if count == _own_count():  # so that a name which this process has sent is free once dropped
         in_flight.sweep()

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from .array_memory import ArrayMemory, Named, corrupt, memory_of
+from .lost import LostSharedArray
 
 _ndarray: Any = np.ndarray
 
@@ -125,7 +126,7 @@ def attach(name: str, timeout: float | None) -> Any:
 
 
 def _view(
-    memory: ArrayMemory,
+    memory: ArrayMemory | LostSharedArray,
     shape: tuple[int, ...],
     dtype: Any,
     offset: int = 0,
@@ -133,6 +134,8 @@ def _view(
     writeable: bool = True,
 ) -> Any:
     """numpy checks that it stays within the memory."""
+    if isinstance(memory, LostSharedArray):
+        return memory
     view = _ndarray.__new__(View, shape, dtype, memory.buf.obj, offset, strides)
     view.flags.writeable = writeable
     return view

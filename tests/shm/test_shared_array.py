@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import pickle
 import queue
+import resource
 import struct
 from multiprocessing.reduction import ForkingPickler
 
@@ -390,6 +391,35 @@ def test_what_died_with_its_sender_is_a_clear_error_and_the_next_message_comes()
     with pytest.raises(FileNotFoundError, match=r"SharedArray .* is gone"):
         results.get(timeout=0)
     assert results.get(timeout=0) == "next"
+
+
+def open_no_more():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+
+
+@pytest.mark.parametrize("module", [multiprocessing, pyfence.multiprocessing])
+@pytest.mark.one_backend
+def test_a_pool_does_not_hang_on_an_array_that_cannot_be_opened(module):
+    with module.get_context("fork").Pool(1) as pool:
+        pool.apply_async(open_no_more).get(PATIENCE)
+        with pytest.raises(OSError, match="ulimit -n"):
+            pool.apply_async(negate, [make(3)]).get(PATIENCE)
+        assert pool.apply_async(abs, [-1]).get(PATIENCE) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.one_backend
+def test_nor_on_a_result_whose_maker_has_gone():
+    def outlast_the_second_worker(_):
+        eventually(lambda: started.load() == 3)
+
+    started = pf.AtomicU32.shared(0)
+    with multiprocessing.get_context("fork").Pool(1, started.fetch_add, [1], 1) as pool:
+        pool.apply_async(int, callback=outlast_the_second_worker)
+        array = pool.apply_async(make, [3]).get(PATIENCE)
+    for use in len, np.asarray, lambda it: it[0], lambda it: it.sum(), lambda it: it == 0:
+        with pytest.raises(FileNotFoundError, match="is gone"):
+            use(array)
 
 
 def test_an_atomic_on_it_goes_by_reference_and_keeps_it_alive():
