@@ -400,6 +400,7 @@ def open_no_more():
 @pytest.mark.parametrize("module", [multiprocessing, pyfence.multiprocessing])
 @pytest.mark.one_backend
 def test_a_pool_does_not_hang_on_an_array_that_cannot_be_opened(module):
+    make(1)  # which imports what the worker will have no descriptor to import
     with module.get_context("fork").Pool(1) as pool:
         pool.apply_async(open_no_more).get(PATIENCE)
         with pytest.raises(OSError, match="ulimit -n"):
