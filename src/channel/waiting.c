@@ -67,8 +67,7 @@ int pyfence_channel_has_message(pyfence_channel *channel)
 {
     int status = look(channel), peers;
 
-    if (status != PYFENCE_TIMEOUT ||
-        (peers = pyfence_channel_check_if_due(channel)) == PYFENCE_OK)
+    if (status != PYFENCE_TIMEOUT || (peers = pyfence_channel_check_if_due(channel)) == PYFENCE_OK)
         return status;
     status = channel->kind->take(channel, NULL); /* what was sent just before the end */
     return status == PYFENCE_TIMEOUT ? peers : status;
