@@ -13,10 +13,11 @@ from setuptools.command.build_ext import build_ext
 CPYTHON = sys.implementation.name == "cpython"
 ABI3 = CPYTHON and not sysconfig.get_config_var("Py_GIL_DISABLED")
 LINUX = sysconfig.get_platform().startswith("linux")
+REORDERING = ABI3 and sysconfig.get_platform() == "linux-x86_64" and sys.maxsize > 2**32
 
 PLAN = runpy.run_path("pyfence/_c/modules.py")
 files, library_sources = PLAN["files"], PLAN["library_sources"]
-MODULES = {f"pyfence.{module.name}": module for module in PLAN["modules"](CPYTHON)}
+MODULES = {f"pyfence.{module.name}": module for module in PLAN["modules"](CPYTHON, REORDERING)}
 
 
 class BuildExtensions(build_ext):
@@ -46,6 +47,8 @@ class BuildExtensions(build_ext):
         ext.sources = [path.as_posix() for path in MODULES[ext.name].sources]
         ext.extra_compile_args = self.flags()
         ext.extra_link_args = ["-pthread"] if LINUX else []
+        if ext.name == "pyfence._reordering":
+            ext.libraries = ["dl", "rt"]  # parts of libc only since glibc 2.34
         if MODULES[ext.name].has_library:
             ext.extra_objects = self.library_objects
         elif self.compiler.compiler_type != "msvc":

@@ -29,7 +29,8 @@ def test_the_wheel_is_manylinux_and_needs_no_other_library(wheel):
 def test_the_wheel_keeps_to_the_stable_abi(wheel):
     report = json.loads(run(sys.executable, "-m", "abi3audit", "--strict", "--report", wheel))
     modules = report["specs"][str(wheel)]["wheel"]
-    assert {module["name"] for module in modules} == {"_direct.abi3.so", "_selftest.abi3.so"}
+    names = ["_direct", "_selftest", *["_reordering"] * ("x86_64" in wheel.name)]
+    assert {module["name"] for module in modules} == {f"{name}.abi3.so" for name in names}
 
 
 def test_the_wheel_holds_every_public_header_and_no_other_source(wheel):

@@ -3,6 +3,7 @@
 The C library is linked into one of them, so its process-wide state exists once. On CPython that is
 `pyfence._direct`, which also holds and starts the cffi module; elsewhere it is `pyfence._cffi`.
 `pyfence._selftest` calls the library there through pointers, which it is given when it is loaded.
+`pyfence._reordering`, for `pyfence reorder`, needs nothing of the library.
 """
 
 import re
@@ -60,7 +61,7 @@ def write_cffi_source(name: str, declared: str, source: str) -> Path:
     return GENERATED / f"{name}.c"
 
 
-def modules(cpython: bool) -> list[Module]:
+def modules(cpython: bool, reordering: bool = False) -> list[Module]:
     """Also writes their generated sources."""
     imports = selftest_imports()
     includes = "".join(f'\n#include "{path.as_posix()}"' for path in sorted({*imports.values()}))
@@ -92,4 +93,5 @@ def modules(cpython: bool) -> list[Module]:
     return [
         Module("_direct" if cpython else "_cffi", main, {}, True),
         Module("_selftest", [selftest, *files("*.c", "src/selftest")], pointers, False),
+        *[Module("_reordering", files("*.c", "pyfence/_c/reorder"), {}, False)] * reordering,
     ]

@@ -5,6 +5,7 @@ Each public module of this package is a subcommand. Its docstring is the help, a
     run(args) -> report           a dict that JSON can hold; "ok": False makes the exit status 1
     render(report) -> str         the same for people
     add_arguments(parser)         only if it has any
+    ON_STDERR = True              only if it runs a program, whose exit status is "status"
 """
 
 import argparse
@@ -53,10 +54,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(json.dumps({"ok": False, "error": str(error)}))
         print(f"pyfence: {error}", file=sys.stderr)
         return 1
+    text = json.dumps(report, indent=2) if args.json else args.command.render(report)
+    runs_program = hasattr(args.command, "ON_STDERR")
     try:
-        print(
-            json.dumps(report, indent=2) if args.json else args.command.render(report), flush=True
-        )
+        print(text, file=sys.stderr if runs_program and not args.json else sys.stdout, flush=True)
     except BrokenPipeError:  # as in `pyfence info | head -1`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return 0 if report.get("ok", True) else 1
+    return int(report["status"] if runs_program else not report.get("ok", True))

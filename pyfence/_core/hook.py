@@ -1,4 +1,4 @@
-"""The seam through which pyfence.model follows the code that it checks."""
+"""The seams through which pyfence.model and `pyfence reorder` follow a program."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from .backend import decline_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any, Protocol
 
     class Checker(Protocol):
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
 
 
 checker: Checker | None = None
+
+# Told of shared memory that a program gets to access: what keeps it mapped, its address and size.
+mapped: Callable[[object, int, int], None] | None = None
 
 
 def install(new: Checker | None) -> None:

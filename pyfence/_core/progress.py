@@ -68,6 +68,12 @@ class Progress:
             text = f"  {bar} {fraction:4.0%}  {text}"
         self._draw(text, "")
 
+    def keep(self) -> None:
+        """Ends the line, so that what another process prints comes below it."""
+        if self._width:
+            self._width = 0
+            print(file=sys.stderr, flush=True)
+
     def clear(self) -> None:
         """Erases the line, to make room for other output."""
         if self._width:

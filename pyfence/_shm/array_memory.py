@@ -84,6 +84,7 @@ class ArrayMemory:
     def buf(self) -> memoryview:
         """The items. All views have one owner, by which the checker knows that they are one."""
         if (owner := self._owner()) is None:
+            self.file.expose()
             owner = owned_view(self.addresses.start, len(self.addresses), self).obj
             self._owner = ref(owner)
         return memoryview(owner).cast("B")

@@ -9,6 +9,7 @@ from contextlib import suppress
 from multiprocessing.context import get_spawning_popen
 from typing import Any, NamedTuple
 
+from .._core import hook
 from .._core.backend import ffi, lib
 from .._core.errors import LayoutError
 from .._core.timeout import Deadline
@@ -72,6 +73,12 @@ class File(OwnedPointer):
         super().__init__(finaliser)
         self.description = describe(ffi.cast("pyfence_segment *", finaliser))  # it owns nothing
         self.name, self.kind = self.description.name, self.description.kind
+
+    def expose(self) -> None:
+        """Says that the program itself is about to get at the data."""
+        if hook.mapped is not None:
+            address = int(ffi.cast("uintptr_t", lib.pyfence_segment_data(self.pointer)))
+            hook.mapped(self, address, lib.pyfence_segment_size(self.pointer))
 
     def close(self) -> None:
         """Only for a File that nothing else refers to."""

@@ -43,6 +43,7 @@ class Segment:
         data, size = lib.pyfence_segment_data(file.pointer), lib.pyfence_segment_size(file.pointer)
         address = int(ffi.cast("uintptr_t", data))
         _mapped.setdefault(ref(file, _mapped.pop), range(address, address + size))
+        file.expose()
         self = cls.__new__(cls)
         self._name, self._size = file.name, size
         self._open = file, owned_view(data, size, file).obj

@@ -32,6 +32,7 @@ class Arena:
 
     @property
     def buf(self) -> memoryview:
+        self.file.expose()
         return owned_view(lib.pyfence_segment_data(self.pointer), len(self.addresses), self)
 
     def __reduce__(self) -> tuple[Any, ...]:
