@@ -19,6 +19,7 @@ MODULES = [
     "conditions",
     "pools",
     "checker",
+    "reorder",
 ]
 
 
