@@ -353,6 +353,7 @@ def test_a_cancelled_send_keeps_nothing_and_one_that_has_waited_keeps_it():
     gc.collect()
     eventually(lambda: not exists("cancelled"))
     assert tasks.get().tolist() == [0, 1, 2]
+    eventually(lambda: not exists("grid"))
 
 
 @pytest.mark.parametrize("module", [multiprocessing, pyfence.multiprocessing])

@@ -2,8 +2,10 @@
 #include "free_threaded.h"
 
 #undef PyArg_ParseTuple
-#define PyArg_ParseTuple(args, format, state, length, scalar, writable) \
-    ((void)(args), *(state) = *(length) = *(scalar) = *(writable) = 1)
+#define PyArg_ParseTuple(args, format, state, length, scalar, writable, type, shape) \
+    ((void)(args), (void)(shape), *(state) = *(length) = *(scalar) = *(writable) = 1)
+#undef Py_SIZE
+#define Py_SIZE(shape) 0
 #define PyBool_FromLong(value) ((PyObject *)(uintptr_t)(value))
 
 #include "direct/handle.c"
