@@ -28,7 +28,7 @@ class _Program(argparse.Action):
     def __call__(self, parser: Any, args: Any, words: Any, option: str | None = None) -> None:
         if option is None and args.program:
             args.program += words
-        elif not words:
+        elif words in ([], ["--"]):
             parser.error("name a script, or a module after -m")
         elif option is None and not os.path.exists(words[words[0] == "--"]):
             parser.error(f"there is no file {words[words[0] == '--']!r}")

@@ -6,6 +6,7 @@ import atexit
 import mmap
 import os
 from _weakref import getweakrefs, ref
+from builtins import open  # the program may mock it later
 
 from .. import _reordering
 from .._core import hook
@@ -39,7 +40,7 @@ def follow(owner: object, address: int, size: int) -> None:
     except OSError as error:
         _reordering.text_number(ascii(f"a mapping was left alone: {error}")[1:-1].encode(), True)
         return
-    if "s" not in rights:
+    if "s" not in rights or "x" in rights:  # private, or machine code
         return
     name = path[0].removesuffix(" (deleted)") if path else ""
     name = "an anonymous mapping" if name in ("", "/dev/zero") else ascii(name)

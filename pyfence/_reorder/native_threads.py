@@ -2,8 +2,9 @@
 
 import _signal  # type: ignore[import-not-found]  # signal would import enum
 import _thread
-import os
-import time
+from builtins import open  # the program may mock these three later
+from os import listdir
+from time import sleep
 
 _checked: set[str] = set()
 
@@ -20,13 +21,13 @@ def _blocks_faults(thread: str) -> bool:
         looks += not blocked or b"(sleeping)" in fields[b"State"]
         if looks == 20:
             break
-        time.sleep(0.001)
+        sleep(0.001)
     return blocked
 
 
 def any_blocks_faults() -> bool:
     try:
-        new = set(os.listdir("/proc/self/task")) - _checked - {str(_thread.get_native_id())}
+        new = set(listdir("/proc/self/task")) - _checked - {str(_thread.get_native_id())}
     except OSError:  # no descriptor is free
         return False
     _checked.update(new)

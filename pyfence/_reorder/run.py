@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import IO, Any
@@ -46,23 +46,51 @@ class Run:
     notices: list[str]
 
 
+class _Signalled(KeyboardInterrupt):
+    """Its argument is the signal."""
+
+
+@contextlib.contextmanager
+def _raising_signals() -> Iterator[None]:
+    def handle(number: int, frame: object) -> None:
+        raise _Signalled(number)
+
+    numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+    heeded = [it for it in numbers if signal.getsignal(it) != signal.SIG_IGN]  # as under nohup
+    before = {it: signal.signal(it, handle) for it in heeded}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
 def _wait(command: list[str], timeout: float | None, **options: Any) -> int | None:
     # Only a session of its own lets all of a program be ended, but it has no terminal then.
-    with subprocess.Popen(command, start_new_session=timeout is not None, **options) as program:
+    alone = timeout is not None
+    with (
+        _raising_signals(),
+        subprocess.Popen(command, close_fds=False, start_new_session=alone, **options) as program,
+    ):
+        status = None
         try:
-            return program.wait(timeout)
+            status = program.wait(timeout)
         except subprocess.TimeoutExpired:
-            return None
-        except KeyboardInterrupt:
-            if timeout is not None:
-                os.killpg(program.pid, signal.SIGINT)
-            with contextlib.suppress(subprocess.TimeoutExpired):
+            pass
+        except _Signalled as signalled:
+            (number,) = signalled.args
+            status = -number
+            with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                if alone:
+                    os.killpg(program.pid, number)
+                elif number != signal.SIGINT:  # which the terminal has sent to the program too
+                    program.send_signal(number)
                 program.wait(2)
-            raise
         finally:
-            if timeout is not None and program.returncode != 0:
+            if alone and status != 0:
                 _end_group(program.pid)
             program.kill()
+    return status
 
 
 def _end_group(leader: int) -> None:

@@ -157,6 +157,22 @@ def test_a_mapping_can_be_resized_closed_read_only_private_and_mapped_twice(pass
     assert passing(program(code))["stores"] == 6
 
 
+def test_machine_code_runs_from_a_mapping_and_mocks_see_only_the_program(passing):
+    code = """
+        import builtins, ctypes
+        text = mmap.mmap(-1, 6, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+        text[:] = bytes.fromhex("b807000000 c3")  # return 7
+        start = ctypes.addressof(ctypes.c_char.from_buffer(text))
+        assert ctypes.CFUNCTYPE(ctypes.c_int)(start)() == 7
+
+        builtins.open = os.listdir = time.sleep = None
+        done = threading.Event()
+        threading.Thread(target=done.wait, daemon=True).start()
+        mmap.mmap(-1, 1)[0] = 1
+    """
+    assert passing(program(code))["stores"] == 1
+
+
 def test_nothing_of_the_program_is_kept_alive(passing):
     code = """
         import gc, weakref

@@ -4,10 +4,12 @@ import json
 import os
 import re
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from support import PATIENCE
 
 from pyfence._cli import main
 
@@ -66,6 +68,41 @@ def test_a_hang_ends_with_all_its_processes(command):
         fcntl.flock(lock, fcntl.LOCK_EX)  # a survivor would hold it
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("command")
+@pytest.mark.parametrize(
+    "name, options", [("SIGTERM", []), ("SIGHUP", ["--timeout=99"]), ("SIGINT", ["--timeout=99"])]
+)
+def test_a_signal_reaches_the_program_and_the_run_is_still_reported(tmp_path, name, options):
+    number = signal.Signals[name]
+    (tmp_path / "wait.py").write_text(
+        "import signal, sys, time\n"
+        f"signal.signal(signal.{name}, lambda *_: sys.exit(print('ending')))\n"
+        "print(flush=True)\n"
+        f"for _ in range({int(PATIENCE) * 50}): time.sleep(0.01)"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-m", "pyfence", "reorder", "--seed=8", "--runs=2", *options, "wait.py"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env={**os.environ, "TMPDIR": str(tmp_path)},
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # a background job ignores some
+    ) as run:
+        run.stdout.readline()
+        run.send_signal(number)
+        out, err = run.communicate()
+    assert (run.returncode, out) == (128 + number, "ending\n")
+    assert "--seed 8" in err and os.listdir(tmp_path) == ["wait.py"]
+
+
+def test_the_program_inherits_descriptors_as_from_a_shell(passing):
+    with open("inherited", "w") as file:
+        os.set_inheritable(file.fileno(), True)
+        passing(f"import os; os.write({file.fileno()}, b'x')")
+    assert Path("inherited").read_text() == "x"
+
+
 def test_the_manual_s_example_fails_and_the_report_names_both_lines(command):
     page = (ROOT / "docs/reorder.md").read_text(encoding="utf-8")
     example = re.search(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)[1]
@@ -79,7 +116,12 @@ def test_the_manual_s_example_fails_and_the_report_names_both_lines(command):
 
 @pytest.mark.parametrize(
     "arguments, error",
-    [([], "name a script"), (["-m"], "name a script"), (["absent.py"], "no file 'absent.py'")],
+    [
+        ([], "name a script"),
+        (["-m"], "name a script"),
+        (["--"], "name a script"),
+        (["absent.py"], "no file 'absent.py'"),
+    ],
 )
 def test_bad_usage(arguments, error, capsys):
     with pytest.raises(SystemExit, match="2"):
