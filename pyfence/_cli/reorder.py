@@ -89,7 +89,7 @@ def _failure(report: dict[str, Any]) -> list[str]:
     how += f" ({report['signal']})" if report["signal"] else ""
     lines = [f"run {report['runs']} {how}; repeat it with --seed {report['seed']}"]
     if not report["misses"]:
-        return [*lines, "Nothing was reordered in that run, so a missing fence is not the cause."]
+        return [*lines, "Nothing was reordered in that run, so it may fail on plain x86 too."]
 
     # Every flag that is polled comes late, which says little.
     misses = sorted(report["misses"], key=lambda miss: miss["cause"] == "withheld")

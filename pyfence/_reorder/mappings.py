@@ -5,8 +5,8 @@ from __future__ import annotations
 import atexit
 import mmap
 import os
+from _io import open  # the program may mock the built-in
 from _weakref import getweakrefs, ref
-from builtins import open  # the program may mock it later
 
 from .. import _reordering
 from .._core import hook

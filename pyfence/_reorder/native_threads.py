@@ -2,7 +2,7 @@
 
 import _signal  # type: ignore[import-not-found]  # signal would import enum
 import _thread
-from builtins import open  # the program may mock these three later
+from _io import open  # these three are bound now, for the program may mock them
 from os import listdir
 from time import sleep
 
