@@ -29,12 +29,13 @@
 
 #include "atomics.h"
 
-/* For a word of the private copy, which may be misaligned. Compilers make it one move. */
-#if defined(__GNUC__)
+/* For a word of the private copy, which may be misaligned. */
+#if defined(__GNUC__) || defined(__clang__)
 #define PYFENCE_MOVE_WORD_(to, from) __builtin_memcpy(to, from, 8)
 #else
-#include <string.h>
-#define PYFENCE_MOVE_WORD_(to, from) memcpy(to, from, 8)
+#define PYFENCE_MOVE_WORD_(to, from)     \
+    for (int byte = 0; byte < 8; byte++) \
+    ((uint8_t *)(to))[byte] = ((const uint8_t *)(from))[byte]
 #endif
 
 /* Like memcpy, to and from memory that another thread may be using. Both take any alignment and

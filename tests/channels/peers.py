@@ -34,8 +34,8 @@ def own_folder(monkeypatch):
         yield folder
         if folder.exists() and any(folder.iterdir()):
             arena._current.clear(), arena._found.clear()  # without /proc, they have files too
-            gc.collect()
-            assert list(folder.iterdir()) == []
+            # A thread lets go of an array that has been sent, a moment after its receipt.
+            eventually(lambda: (gc.collect(), not any(folder.iterdir()))[1], patience=10)
 
 
 def make(kind, capacity=SMALL):
@@ -96,8 +96,8 @@ def idle(*held):
     time.sleep(PATIENCE)
 
 
-def eventually(condition):
-    end = time.monotonic() + PATIENCE
+def eventually(condition, patience=PATIENCE):
+    end = time.monotonic() + patience
     while not condition():
         assert time.monotonic() < end
         time.sleep(0.005)

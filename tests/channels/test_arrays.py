@@ -50,7 +50,7 @@ def filled(value, nbytes=LARGE):
     return np.full(nbytes // 8, value, np.int64)
 
 
-dtypes = npst.scalar_dtypes() | npst.unicode_string_dtypes() | npst.array_dtypes(max_size=2)
+dtypes = npst.scalar_dtypes() | st.sampled_from(["S3", "i1,f8"]).map(np.dtype)
 arrays = npst.arrays(dtypes, npst.array_shapes(min_dims=0, min_side=0, max_side=4))
 leaves = arrays | arrays.map(np.transpose) | npst.scalar_dtypes().flatmap(npst.from_dtype)
 

@@ -361,6 +361,7 @@ def test_a_full_dev_shm_refuses_a_short_value_and_the_writer_goes_on():
             assert reader.recv_bytes_many(1000) == [*sent, b"fits its slot"]
 
 
+@needs_punching
 def test_a_small_dev_shm_refuses_a_value_and_keeps_the_last():
     @with_room(64 * MB)
     def _():

@@ -156,6 +156,7 @@ def test_a_signal_ends_a_wait(kind, alarm):
 
 
 @pytest.mark.parametrize("kind", [pf.Lock, pf.RLock, pf.Semaphore, pf.Condition])
+@pytest.mark.skipif(sys.version_info[:2] == (3, 14), reason="there it does with any lock")
 def test_a_signal_never_comes_between_taking_it_and_the_block(kind, alarm):
     it = kind()
     for step in range(200):

@@ -56,9 +56,9 @@ def test_timeouts_are_those_of_multiprocessing(kind):
     assert elsewhere(lock.acquire, False) is False
     assert elsewhere(lock.acquire, False, PATIENCE) is False
     assert elsewhere(lock.acquire, True, -1) is False
-    began = time.monotonic()
+    began = time.perf_counter()
     assert elsewhere(lambda: lock.acquire(timeout=0.07, block=True)) is False
-    assert time.monotonic() - began >= 0.07
+    assert time.perf_counter() - began >= 0.07
     lock.release()
     assert not lock.locked()
     for bad, error in [("1", TypeError), (float("nan"), ValueError)]:
