@@ -19,6 +19,7 @@ import pytest
 from support import PATIENCE
 
 import pyfence as pf
+from pyfence._shm import in_flight
 from pyfence._sync import arena
 
 METHODS = ["fork", "spawn", "forkserver"]
@@ -34,6 +35,7 @@ def own_folder(monkeypatch):
         yield folder
         if folder.exists() and any(folder.iterdir()):
             arena._current.clear(), arena._found.clear()  # without /proc, they have files too
+            in_flight._sent.clear()  # arrays that nobody has received
             # A thread lets go of an array that has been sent, a moment after its receipt.
             eventually(lambda: (gc.collect(), not any(folder.iterdir()))[1], patience=10)
 

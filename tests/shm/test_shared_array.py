@@ -278,7 +278,9 @@ CHANNELS = {
 
 @pytest.fixture(params=CHANNELS)
 def ends(request):
-    return CHANNELS[request.param]()
+    calls = list(CHANNELS[request.param]())
+    yield calls
+    calls.clear()  # or pytest would keep the channel open
 
 
 def test_a_view_goes_by_reference_through_every_channel(ends):

@@ -184,14 +184,18 @@ def test_a_holder_is_dead_though_its_child_lives():
         orphan.store(pid)
         die()
 
+    ended, alive = os.pipe()
     if not (holder := os.fork()):
         fork_and_die()
+    os.close(alive)
     os.waitpid(holder, 0)
     try:
         with pytest.raises(pf.OwnerDied):
             lock.acquire(timeout=10)
     finally:
         os.kill(orphan.load(), signal.SIGKILL)
+        os.read(ended, 1)  # so that it is not the last to hold the lock's file
+        os.close(ended)
 
 
 @pytest.mark.parametrize("kind", [pf.Lock, pf.Semaphore])
