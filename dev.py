@@ -11,7 +11,6 @@ usage: python3 dev.py COMMAND [ARGUMENTS]
 
 import hashlib
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -63,8 +62,6 @@ def setup(*extras: str) -> None:
     build += [*c_files("src", "pyfence/_c"), *(ROOT / "cmake/wheel").iterdir()]
     if not any(path.suffix in {".so", ".pyd"} for path in (ROOT / "pyfence").iterdir()):
         (VENV / "pyfence.stamp").unlink(missing_ok=True)
-    if shutil.which("ccache"):  # pip builds in a fresh folder, so all would be compiled each time
-        os.environ.setdefault("CC", "ccache cc")
     # A plain entry on sys.path: type checkers and PyInstaller cannot follow an import hook.
     editable = ["--config-settings=editable_mode=compat", "--editable", str(ROOT)]
     once("pyfence", build, *PIP, "--no-build-isolation", *editable)
