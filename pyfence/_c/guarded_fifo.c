@@ -204,8 +204,9 @@ static void unlink_pin(pyfence_guarded *guarded, pyfence_end *end, const pyfence
         hold(guarded, end);
 }
 
-void pyfence_guarded_unpin(pyfence_pin *pin)
+void pyfence_guarded_unpin(void *untyped)
 {
+    pyfence_pin *pin = untyped;
     pyfence_end *end = pin->end;
 
     if (!end)

@@ -73,8 +73,8 @@ int pyfence_guarded_reserve(pyfence_guarded *guarded, pyfence_pin *pin, uint64_t
                             uint64_t size);
 int pyfence_guarded_finish(pyfence_pin *pin, bool publish, uint64_t size, bool viewed);
 
-/* Safe on any pin, used or not. */
-void pyfence_guarded_unpin(pyfence_pin *pin);
+/* Safe on any pin, used or not. It has the type through which an owner of views calls it. */
+void pyfence_guarded_unpin(void *pin);
 
 /* Whether any view in this process still shows the ring. */
 bool pyfence_guarded_viewed(pyfence_guarded *guarded);

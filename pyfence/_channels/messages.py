@@ -14,7 +14,7 @@ from .._core.views import c_address
 if TYPE_CHECKING:
     from .._core.types import Buffer, Integer
 
-UNPIN = c_address("pyfence_channel_release")
+UNPIN = c_address("_pyfence_channel_unpin")
 
 
 @contextmanager

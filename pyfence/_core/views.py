@@ -41,7 +41,7 @@ class Lender(Handle):
 
     __slots__ = ()
 
-    _unpin: ClassVar[int]  # the C function that ends a pin, filled or still zeroed
+    _unpin: ClassVar[int]  # a `void (void *)` function that ends a pin, filled or still zeroed
     _pins_keep_lease: ClassVar[bool] = False  # true unless a pin keeps its memory by itself
 
     def _reserve(self, pin: int, size: int, timeout: float | None) -> None:

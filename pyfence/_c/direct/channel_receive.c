@@ -104,7 +104,7 @@ static int receive_as_bytes(Call *call, Arrival *it)
 /* Takes the view over, even if it fails. */
 static PyObject *memory_of(pyfence_channel_view *view, bool readonly)
 {
-    Owner *owner = new_owner(release_view);
+    Owner *owner = new_owner(pyfence_channel_unpin);
     PyObject *memory;
 
     if (!owner) {
@@ -273,7 +273,7 @@ static int take_view(Handle *handle, void *pin, bool reserving, uint64_t size, i
 
 static PyObject *borrow(PARAMETERS)
 {
-    static const Lender lender = {release_view, take_view, NULL, false};
+    static const Lender lender = {pyfence_channel_unpin, take_view, NULL, false};
     PyObject *timeout;
 
     if (next_timeout(args, nargs, kwnames, 0, &timeout) && patience_of(timeout) >= 0)

@@ -200,7 +200,7 @@ static int publish(Handle *handle, void *pin, uint64_t size, bool viewed)
 
 static PyObject *reserve(PARAMETERS)
 {
-    static const Lender lender = {release_view, take_room, publish, false};
+    static const Lender lender = {pyfence_channel_unpin, take_room, publish, false};
     PyObject *timeout;
     uint64_t size;
 

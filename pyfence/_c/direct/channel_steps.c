@@ -76,8 +76,3 @@ PyObject *fail(const Call *call, int status, const Hot *hot, PARAMETERS)
 }
 
 _Static_assert(sizeof(pyfence_channel_view) <= sizeof(Pin), "a view must fit in a pin");
-
-void release_view(void *pin)
-{
-    pyfence_channel_release(pin);
-}

@@ -10,6 +10,7 @@
 
 #include <errno.h>
 
+#include "../channel_unpin.h"
 #include "channel/channel_calls.h"
 
 /* A batch holds the GIL, so it looks for signals at intervals. */
@@ -91,6 +92,5 @@ int make_steps(Call *call, Step *step, void *arguments);
 PyObject *fail(const Call *call, int status, const Hot *hot, PARAMETERS);
 
 /* Ends the pin of an Owner, which is a pyfence_channel_view. */
-void release_view(void *pin);
 
 #endif

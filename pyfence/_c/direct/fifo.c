@@ -344,11 +344,6 @@ static PyObject *get_into(PARAMETERS)
     return status == RAISED ? NULL : decline(&fifo_calls[GET_INTO], ARGUMENTS);
 }
 
-static void unpin(void *pin)
-{
-    pyfence_guarded_unpin(pin);
-}
-
 static int pin_now(Handle *handle, pyfence_pin *pin, bool reserving, uint64_t size)
 {
     uint64_t thread = PyThread_get_thread_ident();
@@ -387,7 +382,7 @@ static int finish(Handle *handle, void *pin, uint64_t size, bool viewed)
     return RAISED;
 }
 
-static const Lender lender = {unpin, pin_within, finish, true};
+static const Lender lender = {pyfence_guarded_unpin, pin_within, finish, true};
 
 typedef char pin_fits[sizeof(pyfence_pin) <= sizeof(Pin) ? 1 : -1];
 
