@@ -91,6 +91,4 @@ int make_steps(Call *call, Step *step, void *arguments);
 /* What a fast path returns, after end(), for any status but PYFENCE_OK. */
 PyObject *fail(const Call *call, int status, const Hot *hot, PARAMETERS);
 
-/* Ends the pin of an Owner, which is a pyfence_channel_view. */
-
 #endif
