@@ -23,6 +23,7 @@ class Expiry(NamedTuple):
     stack: Stack
     reads: Reads  # that did not end the wait; none if time has passed outside any known wait
     timed: Stack | None = None  # for a loop: where it slept or read a clock; empty if it did not
+    is_forced: bool = False  # time passed to end a delay, so no execution goes on without that
 
 
 def gives_up(
@@ -34,6 +35,8 @@ def gives_up(
     )
     if is_timeout and not expiry.reads:
         return True
+    if expiry.is_forced:
+        return False
     known = {(place_of(access), value) for access, value in expiry.reads or fruitless}
     loads = [(place_of(access), value) for access, value in since if access.kind == LOAD]
     if not known.issuperset(loads):

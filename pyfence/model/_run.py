@@ -512,13 +512,15 @@ class Run:
             trial.readings.append((len(self.log), site))
         self.readings += 1
         self._delays[self._accesses, site] += 1
+        is_forced = not leap
         if (beyond := self._delays[self._accesses, site] - _DELAY_READINGS) > 0:
             leap += 1e-4 * 8 ** min(beyond, 10)
         if leap:
             self._elapsed += leap
             self._epoch += 1
-            if detour is None:
-                self._expiry = Expiry(len(self.log), stack_above(self._base), ())
+            if detour is None and not (is_forced and self._expiry):
+                stack = stack_above(self._base)
+                self._expiry = Expiry(len(self.log), stack, (), is_forced=is_forced)
         return self._elapsed
 
     def _choose(self, leaps: tuple[float, ...]) -> float:
@@ -643,10 +645,15 @@ class _Dispatcher:
             )
 
 
-def _collecting(phase: str, _: object) -> None:
-    """The finalizers of what earlier runs have left are no part of this one."""
-    if (_local.paused is None) == (phase == "start"):
-        _local.run, _local.paused = _local.paused, _local.run
+def _pause(phase: str, _: object) -> None:
+    """Neither the finalizers nor the other callbacks of the collector are part of a run."""
+    if phase == "start":
+        _local.run, _local.paused = None, _local.run
+
+
+def _resume(phase: str, _: object) -> None:
+    if phase == "stop" and _local.paused is not None:
+        _local.run, _local.paused = _local.paused, None
 
 
 @contextlib.contextmanager
@@ -659,8 +666,9 @@ def hooked() -> Iterator[None]:
             undo, report = _Dispatcher.undo, sys.unraisablehook
             hook.install(_Dispatcher())
             undo.callback(hook.install, None)
-            gc.callbacks.append(_collecting)
-            undo.callback(gc.callbacks.remove, _collecting)
+            gc.callbacks[:] = [_pause, *gc.callbacks, _resume]
+            undo.callback(gc.callbacks.remove, _resume)
+            undo.callback(gc.callbacks.remove, _pause)
             sys.unraisablehook = lambda lost: None if lost.exc_type is Stop else report(lost)
             undo.callback(setattr, sys, "unraisablehook", report)
     try:

@@ -378,3 +378,41 @@ def test_measuring_time_adds_no_executions():
         return buf[0], now() - start
 
     assert results(raise_flag, measure) == {(0, 0), (1, 0)}
+
+
+def spin_for_a_while():
+    end = now() + 0.001
+    while now() < end:
+        pass
+
+
+def take_timestamps():
+    return [now() for _ in range(10)]
+
+
+@pytest.mark.parametrize("delay", [spin_for_a_while, take_timestamps])
+def test_a_failure_after_a_delay_is_not_taken_for_a_deadline(delay):
+    def write(buf):
+        buf[8] = 42
+        pf.wmb()
+        buf[0] = 1
+
+    def read(buf, correct=False):
+        if buf[0] and fenced(correct):
+            data = buf[8]
+            delay()
+            assert data == 42, "no data"
+
+    assert "no data" in str(violation(sharing(write, read), fixes=False).__cause__)
+    assert model.check(sharing(write, lambda buf: read(buf, True))).executions > 0
+
+
+def test_a_delay_may_use_up_the_time_of_a_wait():
+    def wait(buf):
+        end = now() + 0.002
+        while not buf[0]:
+            spin_for_a_while()
+            if now() > end:
+                raise TimeoutError
+
+    assert results(raise_flag, wait) == {None}

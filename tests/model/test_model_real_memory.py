@@ -11,6 +11,7 @@ import mmap
 import multiprocessing
 import os
 import pickle
+import socket
 import struct
 import sys
 import tempfile
@@ -235,6 +236,20 @@ def test_the_finalizers_of_earlier_runs_disturb_nothing():
     with contextlib.ExitStack() as stack:
         stack.callback(gc.collect)
         assert model.outcomes(scenario) == {(None, True)}
+
+
+def test_a_callback_of_the_collector_is_no_part_of_a_thread():
+    def callback(phase, info):  # Hypothesis has one
+        socket.socket().close()  # which a thread may not do
+
+    def collect():
+        gc.collect(0)
+
+    gc.callbacks.insert(0, callback)
+    try:
+        assert model.outcomes(lambda: [collect]) == {(None,)}
+    finally:
+        gc.callbacks.remove(callback)
 
 
 MMAP_CALLS = [
