@@ -47,6 +47,7 @@ NOT_REPEATABLE = (
     "the code did something else when it was run again and read the same values; make all state "
     "inside the scenario, seed any random numbers there, and do not store or branch on the date"
 )
+_INTERRUPTED = "Ctrl-C or another signal came during a garbage collection; run the check again"
 _WANTED_A_BUFFER = re.compile(
     r"(bytes-like|buffer|read-write|can't concat).*\bMemory\b"
     r"|\bMemory\b.*buffer|buffer API required|(ndarray|ctypes|mmap) Memory"
@@ -205,7 +206,9 @@ class Run:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
-        _local.run, self.active = None, False
+        if _local.run is not self:  # _resume() was cut short, so accesses have gone unseen
+            self.refusal = _INTERRUPTED
+        _local.run, _local.paused, self.active = None, None, False
         if error is not None:
             self.notice(error)
         if self.refusal is not None and not isinstance(error, KeyboardInterrupt):

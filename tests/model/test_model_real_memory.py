@@ -252,6 +252,23 @@ def test_a_callback_of_the_collector_is_no_part_of_a_thread():
         gc.callbacks.remove(callback)
 
 
+def test_ctrl_c_that_the_collector_swallows_ends_the_check(monkeypatch):
+    interrupt = ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.py_object)(
+        ("PyErr_SetInterrupt", ctypes.pythonapi)
+    )
+
+    def write(buf):
+        gc.callbacks.insert(-1, interrupt)
+        gc.collect(0)
+        gc.callbacks.remove(interrupt)
+        buf[0] = 1
+
+    monkeypatch.setattr(sys, "unraisablehook", lambda lost: None)
+    with pytest.raises(model.Unsupported, match="Ctrl-C"):
+        results(write, lambda buf: buf[0])
+    assert results(lambda buf: buf[0]) == {0}
+
+
 MMAP_CALLS = [
     "m.read(3), m.tell(), m.read(), m.read(1), m.read_byte()",
     "m.readline(), m.readline(), m.readline(), m.readline()",
