@@ -13,13 +13,13 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from types import FrameType, TracebackType
+from types import CodeType, FrameType, TracebackType
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from pyfence._core import hook
 
 from . import _aliases, _watch
-from ._deadlines import Expiry, gives_up
+from ._deadlines import Expiry, Raise, gives_up, gives_up_after_delay, is_in_a_while
 from ._errors import Unsupported
 from ._ops import LOAD, MAX_THREADS, STORE, Access
 from ._sharing import Shared
@@ -47,14 +47,15 @@ NOT_REPEATABLE = (
     "the code did something else when it was run again and read the same values; make all state "
     "inside the scenario, seed any random numbers there, and do not store or branch on the date"
 )
-_INTERRUPTED = "Ctrl-C or another signal came during a garbage collection; run the check again"
 _WANTED_A_BUFFER = re.compile(
     r"(bytes-like|buffer|read-write|can't concat).*\bMemory\b"
     r"|\bMemory\b.*buffer|buffer API required|(ndarray|ctypes|mmap) Memory"
 )
 NO_ACCESS = Access(LOAD, 0, 0, 0)
 _UNWATCHED = 100  # a sample of more accesses is worth running without a trace function
-_DELAY_READINGS = 4  # a clock that one line reads so often, with no access between, starts to run
+# A clock that one line reads so often, with no access between, starts to run. Other loops than
+# `while` nearly always end without that.
+_WHILE_READINGS, _OTHER_READINGS = 4, 10_000
 
 # Gives a block's newest contents.
 Contents = Callable[[int], bytearray]
@@ -186,6 +187,8 @@ class Run:
         self._elapsed = 0.0
         self._leapt: set[Site] = set()  # outside a wait, time passes once at each line
         self._delays = collections.Counter[tuple[int, Site]]()
+        self._clocked: set[tuple[CodeType, int]] = set()  # the calls that have led to a clock
+        self._delay: Stack = ()  # where a clock was last made to run
         self._expiry: Expiry | None = None
         self._judged: BaseException | None = None
         self._timeout: tuple[BaseException, int, Reads] | None = None
@@ -206,9 +209,10 @@ class Run:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
-        if _local.run is not self:  # _resume() was cut short, so accesses have gone unseen
-            self.refusal = _INTERRUPTED
+        was_paused = _local.run is not self
         _local.run, _local.paused, self.active = None, None, False
+        if was_paused:  # a signal has cut _resume() short, and the collector has swallowed that
+            raise KeyboardInterrupt
         if error is not None:
             self.notice(error)
         if self.refusal is not None and not isinstance(error, KeyboardInterrupt):
@@ -501,11 +505,12 @@ class Run:
         """The seconds that have passed for this thread. None do, unless a deadline is tried."""
         if self.thread is None or self.stopped:
             return self._elapsed
-        site, detour, trial = site_above(self._base), self._detour, self._trial
-        leap = 0.0
+        stack, detour, trial = stack_above(self._base), self._detour, self._trial
+        site, leap = site_of(stack), 0.0
+        self._clocked.update(stack)
         if detour is not None:
             detour.readings.append(detour.made)
-            detour.timed = detour.timed or stack_above(self._base)
+            detour.timed = detour.timed or stack
             leap = detour.plan.leap if detour.made >= detour.plan.calm else 0.0
         elif site in self.program.leaps and site not in self._leapt:
             leap = self._choose((0.0, *self.program.leaps[site]))
@@ -515,15 +520,15 @@ class Run:
             trial.readings.append((len(self.log), site))
         self.readings += 1
         self._delays[self._accesses, site] += 1
-        is_forced = not leap
-        if (beyond := self._delays[self._accesses, site] - _DELAY_READINGS) > 0:
-            leap += 1e-4 * 8 ** min(beyond, 10)
+        if leap and detour is None:
+            self._expiry = Expiry(len(self.log), stack, ())
+        still = _WHILE_READINGS if is_in_a_while(stack) else _OTHER_READINGS
+        if (beyond := self._delays[self._accesses, site] - still) > 0:
+            leap += 1e-4 * 2 ** min(beyond, 30)
+            self._delay = stack
         if leap:
             self._elapsed += leap
             self._epoch += 1
-            if detour is None and not (is_forced and self._expiry):
-                stack = stack_above(self._base)
-                self._expiry = Expiry(len(self.log), stack, (), is_forced=is_forced)
         return self._elapsed
 
     def _choose(self, leaps: tuple[float, ...]) -> float:
@@ -551,11 +556,16 @@ class Run:
         """Called in each of the user's frames that an exception passes."""
         self.notice(error, trace)
         expiry = self._expiry if self._detour is None else self._end_of(self._detour)
-        if expiry is not None and error is not self._judged:
-            self._judged = error
-            since, fruitless = accesses(self.log[expiry.position :]), tuple(self.program.fruitless)
-            if gives_up(expiry, since, fruitless, error, stack_above(self._base)):
-                self._timeout = error, expiry.position, expiry.reads
+        if (expiry is None and not self._delay) or error is self._judged:
+            return
+        self._judged = error
+        polled = next((node.stack for node, _ in reversed(self.log) if node.end is None), ())
+        raised = Raise(error, stack_above(self._base), polled, self._clocked)
+        since = accesses(self.log[expiry.position :]) if expiry else ()
+        if expiry and gives_up(expiry, since, tuple(self.program.fruitless), raised):
+            self._timeout = error, expiry.position, expiry.reads
+        elif gives_up_after_delay(self._delay, raised):
+            self._timeout = error, len(self.log), ()
 
     # What cannot be followed.
 

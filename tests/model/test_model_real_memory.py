@@ -11,6 +11,7 @@ import mmap
 import multiprocessing
 import os
 import pickle
+import signal
 import socket
 import struct
 import sys
@@ -264,8 +265,12 @@ def test_ctrl_c_that_the_collector_swallows_ends_the_check(monkeypatch):
         buf[0] = 1
 
     monkeypatch.setattr(sys, "unraisablehook", lambda lost: None)
-    with pytest.raises(model.Unsupported, match="Ctrl-C"):
-        results(write, lambda buf: buf[0])
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            results(write, lambda buf: buf[0])
+    finally:
+        signal.signal(signal.SIGINT, previous)
     assert results(lambda buf: buf[0]) == {0}
 
 
