@@ -3,18 +3,17 @@
 import ast
 import functools
 import itertools
-import linecache
 import queue
-from collections.abc import Collection, Iterator
-from types import CodeType
+from collections.abc import Collection
 from typing import NamedTuple
 
 from ._ops import LOAD
-from ._source import Span, Stack, span_at
+from ._source import Stack
+from ._syntax import Frame, Results, expressions, statements
 from ._turns import Reads, place_of
 
 _LOOPS = (ast.While, ast.For)
-_EQUALITIES = (ast.Eq, ast.NotEq, ast.In, ast.NotIn)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 class Expiry(NamedTuple):
@@ -26,25 +25,73 @@ class Expiry(NamedTuple):
     timed: Stack | None = None  # for a loop: where it slept or read a clock; empty if it did not
 
 
-class Raise(NamedTuple):
-    error: BaseException
-    stack: Stack
-    polled: Stack  # where the thread made its last access
-    clocked: Collection[tuple[CodeType, int]]  # the calls that have led it to a clock
+class Raise:
+    """An error, with where its thread has made accesses and has read clocks."""
+
+    def __init__(
+        self, error: BaseException, stack: Stack, accessed: list[Stack], clocked: Collection[Frame]
+    ) -> None:
+        self.error, self.stack = error, stack
+        self.polled = accessed[-1] if accessed else ()
+        self.statements = [each for frame in stack for each in statements(frame)]
+        self.is_timeout = isinstance(error, queue.Empty | queue.Full) or any(
+            "timeout" in kind.__name__.lower() for kind in type(error).__mro__
+        )
+        self._times = _results(frozenset(clocked))
+        self._data = _results(frozenset(itertools.chain(*accessed)))
+
+    def asks_the_time(self, test: ast.expr) -> bool:
+        """Whether a test uses what a clock gave, and nothing that was read from memory."""
+        return self._times.are_in(test) and not self._data.are_in(test)
+
+    def blames_data(self) -> bool:
+        """Whether the last test on the way uses what was read from memory, and no clock."""
+        tests = _tests([each for each in self.statements if not isinstance(each, ast.While)])
+        return any(self._data.are_in(e) and not self._times.are_in(e) for e in tests[-1:])
+
+    def checks_a_time(self) -> bool:
+        """Whether it is from a call like `self.assertLess(elapsed, 5)`."""
+        calls = [each.value for each in self.statements if isinstance(each, ast.Expr)]
+        return not self.blames_data() and any(
+            any(map(self._times.are_in, call.args)) and not self._data.are_in(call)
+            for call in calls
+            if isinstance(call, ast.Call)
+        )
+
+    def is_deliberate(self) -> bool:
+        """Whether it is from a `raise`, an `assert`, or a call like sys.exit() or pytest.fail()."""
+        return not isinstance(self.error, Exception) or any(
+            isinstance(each, ast.Raise | ast.Assert) or ast.unparse(each).startswith("self.fail(")
+            for each in self.statements[-1:]
+        )
+
+    def blames_time(self) -> bool:
+        """Whether it is raised on purpose, and the last test on the way there asks the time."""
+        return self.is_deliberate() and any(map(self.asks_the_time, _tests(self.statements)[-1:]))
+
+
+_results = functools.lru_cache(maxsize=256)(Results)
 
 
 def gives_up(expiry: Expiry, since: Reads, fruitless: Reads, raised: Raise) -> bool:
     """Whether an error, raised after the accesses `since`, only reports `expiry`."""
-    error, is_timeout = raised.error, _is_timeout(raised.error)
-    if is_timeout and not expiry.reads:
+    if raised.is_timeout and not expiry.reads:
         return True
     known = {(place_of(access), value) for access, value in expiry.reads or fruitless}
     loads = [(place_of(access), value) for access, value in since if access.kind == LOAD]
     if not known.issuperset(loads):
         return False
-    if is_timeout or (not expiry.reads and len(loads) == len(since) and _blames_time(raised)):
+    if raised.is_timeout:
         return True
-    if expiry.timed == () and isinstance(error, AssertionError):  # on a bare count of turns
+    if not expiry.reads and expiry.timed is None:  # a loop here may yet turn out to be a wait
+        loops = [each for each in _loops(expiry.stack) if not _runs_out_anyway(each, raised)]
+        if any(each in raised.statements for each in loops):
+            return not raised.blames_data()
+        if len(loads) == len(since) and raised.blames_time():
+            return True
+        if not loops:
+            return raised.checks_a_time()
+    if expiry.timed == () and isinstance(raised.error, AssertionError):  # on a bare count of turns
         return False
     return _follows(expiry, raised, read_again=bool(loads))
 
@@ -54,64 +101,34 @@ def gives_up_after_delay(delay: Stack, raised: Raise) -> bool:
 
     No execution goes on without that delay, so an error that is dropped here is found nowhere else.
     """
-    if _loops_around(delay).isdisjoint(_loops_around(raised.polled)):
+    loops = set(_loops(delay)).intersection(_loops(raised.polled))
+    if not loops or len(raised.statements) < 2 or not raised.is_deliberate():
         return False
-    return _blames_time(raised) or (_is_timeout(raised.error) and _is_deliberate(raised))
-
-
-def _is_timeout(error: BaseException) -> bool:
-    return isinstance(error, queue.Empty | queue.Full) or any(
-        "timeout" in kind.__name__.lower() for kind in type(error).__mro__
-    )
+    outer, last = raised.statements[-2:]
+    neighbours = list(itertools.pairwise(ast.iter_child_nodes(outer)))
+    follows = any((loop, last) in neighbours or last in loop.orelse for loop in loops)
+    return raised.is_timeout or raised.blames_time() or (follows and isinstance(last, ast.Raise))
 
 
 @functools.lru_cache(maxsize=4096)
 def is_in_a_while(stack: Stack) -> bool:
-    """Whether the innermost loop that the code at `stack` is in is a `while`."""
-    loops = [each for frame in stack for each in _statements(frame) if isinstance(each, _LOOPS)]
-    return not loops or isinstance(loops[-1], ast.While)  # no loop: its source may be unknown
+    """Whether the innermost loop around the code at `stack` is a `while`, or may be one."""
+    for frame in reversed(stack):
+        if any(isinstance(each, _COMPREHENSIONS) for each in expressions(frame)):
+            return False
+        if not statements(frame):  # its source is unknown
+            return True
+        if loops := _loops((frame,)):
+            return isinstance(loops[-1], ast.While)
+    return False
 
 
-def _loops_around(stack: Stack) -> set[ast.stmt]:
-    return {each for frame in stack for each in _statements(frame) if isinstance(each, _LOOPS)}
+def _loops(stack: Stack) -> list[ast.While | ast.For]:
+    return [each for frame in stack for each in statements(frame) if isinstance(each, _LOOPS)]
 
 
-def _is_deliberate(raised: Raise) -> bool:
-    """Whether it comes from a `raise`, an `assert`, or a call like sys.exit() or pytest.fail()."""
-    last = _statements(raised.stack[-1])[-1:] if raised.stack else []
-    return not isinstance(raised.error, Exception) or any(
-        isinstance(each, ast.Raise | ast.Assert) or ast.unparse(each).startswith("self.fail(")
-        for each in last
-    )
-
-
-def _blames_time(raised: Raise) -> bool:
-    """Whether it is raised on purpose, and the last test on the way there asks for the time."""
-    guards = [
-        (each.test, frame[0])
-        for frame in raised.stack
-        for each in _statements(frame)
-        if hasattr(each, "test")
-    ]
-    return bool(guards) and _is_deliberate(raised) and _asks_the_time(*guards[-1], raised)
-
-
-def _asks_the_time(test: ast.expr, code: CodeType, raised: Raise) -> bool:
-    """Whether a test uses a clock, or a variable that was computed from one, and no equality."""
-    frames = [frame for frame in raised.clocked if frame[0] is code]
-    calls = [span_at(*frame) for frame in frames]
-    names: set[str] = set()
-
-    def uses_a_clock(node: ast.expr) -> bool:
-        mentioned = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-        return bool(mentioned & names) or any(_contains(node, call) for call in calls)
-
-    for function in {each for frame in frames for each in _statements(frame)[:1]}:
-        assignments = [each for each in ast.walk(function) if isinstance(each, ast.Assign)]
-        for each in sorted(assignments, key=lambda each: each.lineno):
-            if uses_a_clock(each.value):
-                names.update(target.id for target in each.targets if isinstance(target, ast.Name))
-    return uses_a_clock(test) and not any(isinstance(each, _EQUALITIES) for each in ast.walk(test))
+def _tests(path: list[ast.stmt]) -> list[ast.expr]:
+    return [each.test for each in path if hasattr(each, "test")]
 
 
 def _follows(expiry: Expiry, raised: Raise, read_again: bool) -> bool:
@@ -120,40 +137,30 @@ def _follows(expiry: Expiry, raised: Raise, read_again: bool) -> bool:
     depth = next((i for i, (a, b) in enumerate(pairs) if a != b), len(pairs) - 1)
     if not pairs or pairs[depth][0][0] is not pairs[depth][1][0]:
         return False
-    waited, raising = map(_statements, pairs[depth])
+    waited, raising = map(statements, pairs[depth])
     if not waited or not raising:
         return False
     wait = waited[-1]
     if expiry.timed is not None:
-        timed = [each for frame in expiry.timed for each in _statements(frame)]
-        loops = [
-            each
-            for frame in expiry.stack[depth:]
-            for each in _statements(frame)
-            if isinstance(each, _LOOPS) and (each in timed or not timed)
-        ]
+        timed = _loops(expiry.timed)
+        loops = [each for each in _loops(expiry.stack[depth:]) if each in timed or not expiry.timed]
         if loops and loops[-1] in raising:
             return True
         wait = loops[-1] if loops and loops[-1] in waited else wait
-    elif not expiry.reads and isinstance(wait, ast.If) and wait in raising:
-        return False  # work that is done from time to time
-    if _runs_out_anyway(wait, pairs[depth][0][0], raised):
+    if _runs_out_anyway(wait, raised):
         return False
-    called = [
-        each.test
-        for frame in raised.stack[depth + 1 :]
-        for each in _statements(frame)
-        if hasattr(each, "test") and not _asks_the_time(each.test, frame[0], raised)
-    ]
+    called = _tests([each for frame in raised.stack[depth + 1 :] for each in statements(frame)])
+    called = [test for test in called if not raised.asks_the_time(test)]
     return _tests_the_answer(wait, raising, called, read_again)
 
 
-def _runs_out_anyway(loop: ast.stmt, code: CodeType, raised: Raise) -> bool:
+def _runs_out_anyway(loop: ast.stmt, raised: Raise) -> bool:
     """Whether it is a loop that nothing but its time or its count can end, and so is no wait."""
     if any(isinstance(each, ast.Break | ast.Return | ast.Yield) for each in ast.walk(loop)):
         return False
     if isinstance(loop, ast.While):
-        return isinstance(loop.test, ast.Compare) and _asks_the_time(loop.test, code, raised)
+        is_simple = not any(isinstance(each, ast.BoolOp) for each in ast.walk(loop.test))
+        return is_simple and raised.asks_the_time(loop.test)
     return isinstance(loop, ast.For) and ast.unparse(loop.iter).startswith("range(")
 
 
@@ -162,13 +169,13 @@ def _tests_the_answer(
 ) -> bool:
     """Whether it raises in the wait's statement or the next, asking only if the wait succeeded.
 
-    `called` has the tests in the functions that the statement calls.
+    A statement with no test of its own is judged by those of the functions that it has `called`.
     """
     for outer, inner in zip([None, *raising], raising, strict=False):
         siblings = [] if outer is None else list(ast.iter_child_nodes(outer))
         if inner is wait or (wait, inner) in itertools.pairwise(siblings):
-            guards = [e.test for e in raising[raising.index(inner) :] if hasattr(e, "test")]
-            return read_again or not any(map(_compares, guards + called))
+            guards = _tests(raising[raising.index(inner) :]) or called
+            return read_again or not any(map(_compares, guards))
     return False
 
 
@@ -179,35 +186,3 @@ def _compares(test: ast.expr) -> bool:
     if isinstance(test, ast.BoolOp):
         return any(map(_compares, test.values))
     return isinstance(test, ast.Compare) and not isinstance(test.ops[0], ast.Is | ast.IsNot)
-
-
-def _statements(frame: tuple[CodeType, int]) -> list[ast.stmt]:
-    """The statements that contain an instruction, from its function's definition inwards."""
-    span = span_at(*frame)
-    found: list[ast.stmt] = []
-    for each in _around(_parsed(span.file, "".join(linecache.getlines(span.file))), span):
-        found = [each] if isinstance(each, ast.FunctionDef) else [*found, each]
-    return found
-
-
-def _contains(node: ast.stmt | ast.expr, span: Span) -> bool:
-    end = node.end_lineno or 0, node.end_col_offset or 0
-    return (node.lineno, node.col_offset) <= span.start and span.end <= end
-
-
-def _around(node: ast.AST, span: Span) -> Iterator[ast.stmt]:
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.stmt):
-            if _contains(child, span):
-                yield child
-                yield from _around(child, span)
-        elif isinstance(child, ast.excepthandler | ast.match_case):
-            yield from _around(child, span)
-
-
-@functools.lru_cache(maxsize=32)
-def _parsed(file: str, source: str) -> ast.AST:
-    try:
-        return ast.parse(source, file)
-    except SyntaxError:
-        return ast.Module([], [])

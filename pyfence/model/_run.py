@@ -522,6 +522,8 @@ class Run:
         self._delays[self._accesses, site] += 1
         if leap and detour is None:
             self._expiry = Expiry(len(self.log), stack, ())
+        elif self._expiry and not self._expiry.reads and self._expiry.timed is None:
+            self._expiry = self._expiry._replace(stack=stack)  # this reading sees the leap too
         still = _WHILE_READINGS if is_in_a_while(stack) else _OTHER_READINGS
         if (beyond := self._delays[self._accesses, site] - still) > 0:
             leap += 1e-4 * 2 ** min(beyond, 30)
@@ -559,8 +561,8 @@ class Run:
         if (expiry is None and not self._delay) or error is self._judged:
             return
         self._judged = error
-        polled = next((node.stack for node, _ in reversed(self.log) if node.end is None), ())
-        raised = Raise(error, stack_above(self._base), polled, self._clocked)
+        accessed = [node.stack for node, _ in self.log if node.end is None]
+        raised = Raise(error, stack_above(self._base), accessed, self._clocked)
         since = accesses(self.log[expiry.position :]) if expiry else ()
         if expiry and gives_up(expiry, since, tuple(self.program.fruitless), raised):
             self._timeout = error, expiry.position, expiry.reads

@@ -43,7 +43,7 @@ def after_a_delay(buf, correct):
 @reader
 def after_timestamps(buf, correct):
     data = look(buf, correct)
-    stamps = [now() for _ in range(10)]
+    stamps = [now() for _ in range(30)]
     assert data == 42, stamps
 
 
@@ -122,6 +122,65 @@ def validates_after_a_wait(buf, correct):
     validate(data)
 
 
+@reader
+def counts_errors_until_it_has_expired(buf, correct):
+    errors, end = 0, now() + 1
+
+    def expired():
+        return now() > end
+
+    while not expired():
+        errors += look(buf, correct) != 42
+    assert not errors
+
+
+@reader
+def returns_unless_work_is_due(buf, correct):
+    last, data = now(), look(buf, correct)
+    if now() - last < 1:
+        return
+    assert data
+
+
+@reader
+def asserts_on_a_stamped_record(buf, correct):
+    for _ in range(2):
+        spin()
+        record = {"time": now(), "data": look(buf, correct)}
+        assert record["data"] > 0
+
+
+@reader
+def monitors_while_it_waits(buf, correct):
+    last = now()
+    while True:
+        data = look(buf, correct)
+        if now() - last > 1:
+            last = now()
+            assert data == 42
+        if buf[0]:
+            return
+
+
+@reader
+def checks_its_time_as_unittest_does(buf, correct):
+    start, data = now(), look(buf, correct)
+    elapsed: float = now() - start
+    unittest.TestCase().assertLess(elapsed, 5)
+    validate(data)
+
+
+@reader
+def looks_at_its_deadline_before_it_polls(buf, correct, strict=True):
+    end = now() + 5
+    while True:
+        if now() > end:
+            if strict:
+                raise RuntimeError("late")
+        if buf[0]:
+            return validate(look(buf, correct))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("read", READERS)
 def test_a_missing_fence_is_found_though_time_has_passed(read):
@@ -155,7 +214,7 @@ def raises_after_the_loop(buf):
         if buf[0]:
             return
         spin()
-    raise TimeoutError
+    raise RuntimeError("late")
 
 
 @wait
