@@ -157,6 +157,7 @@ def test_memory_stays_flat_as_executions_grow(monkeypatch):
             tracemalloc.stop()
             gc.unfreeze()
 
+    model.check(many(1))  # the first check of a process makes 0.5 MB that later ones share
     assert peak(13) < 2 * peak(10)
 
 
