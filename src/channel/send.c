@@ -23,6 +23,18 @@ static bool memory_may_come(pyfence_channel *channel, int64_t since)
     return count || !since || pyfence_os_now() - since < LONGEST_VIEW_NS;
 }
 
+static int allocate(pyfence_channel *channel, uint64_t size, int64_t since, pyfence_mapping **block)
+{
+    int status = pyfence_heap_allocate(&channel->heap, size, block);
+
+    if (status != PYFENCE_SYSTEM || errno != ENOSPC)
+        return status;
+    if (memory_may_come(channel, since))
+        return PYFENCE_BUSY;
+    /* It may have come since the first try. */
+    return pyfence_heap_allocate(&channel->heap, size, block);
+}
+
 /* Room for a message, and a block if it needs one. */
 static int admit(pyfence_channel *channel, uint64_t size, int64_t since, uint64_t *grant,
                  pyfence_mapping **block)
@@ -36,12 +48,10 @@ static int admit(pyfence_channel *channel, uint64_t size, int64_t since, uint64_
     if ((status = pyfence_channel_may_send(channel, since)) != PYFENCE_OK ||
         (status = channel->kind->admit(channel, size, grant)) != PYFENCE_OK ||
         size <= channel->inline_limit ||
-        (status = pyfence_heap_allocate(&channel->heap, size, block)) == PYFENCE_OK)
+        (status = allocate(channel, size, since, block)) == PYFENCE_OK)
         return status;
     cause = errno;
     pyfence_channel_retract(channel, *grant);
-    if (status == PYFENCE_SYSTEM && cause == ENOSPC && memory_may_come(channel, since))
-        return PYFENCE_BUSY;
     errno = cause;
     return status;
 }
