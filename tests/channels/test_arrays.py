@@ -277,7 +277,10 @@ def test_a_view_survives_a_fork_with_no_descriptor_to_spare(parent_exits):
                 if not os.fork():
                     os.write(ready[1], b".")
                     os.read(go[0], 1)
-                    os.write(result[1], b"%d" % (view == -1).all())
+                    same = (view == -1).all()
+                    del view
+                    reader.close(), writer.close()  # or it might be the last to hold the name
+                    os.write(result[1], b"%d" % same)
                     os._exit(0)
                 del view
                 os.write(ready[1], b".")
