@@ -44,6 +44,8 @@ def connect(old, kind, capacity=4096):
     if kind == "reader":
         return pf.Broadcast.attach("it")
     writer = pickle.loads(old("passed(it)"))
+    # Until the thread that sent the descriptor has closed its copy, that keeps the role too.
+    old("multiprocessing.resource_sharer.stop()")
     old("it.close(); it = pf.Broadcast.attach('it')")
     return writer
 
