@@ -37,8 +37,15 @@ class Raise:
         self.is_timeout = isinstance(error, queue.Empty | queue.Full) or any(
             "timeout" in kind.__name__.lower() for kind in type(error).__mro__
         )
-        self._times = _results(frozenset(clocked))
-        self._data = _results(frozenset(itertools.chain(*accessed)))
+        self._accessed, self._clocked = accessed, clocked
+
+    @functools.cached_property
+    def _times(self) -> Results:
+        return Results(self._clocked)
+
+    @functools.cached_property
+    def _data(self) -> Results:
+        return Results(itertools.chain(*self._accessed))
 
     def asks_the_time(self, test: ast.expr) -> bool:
         """Whether a test uses what a clock gave, and nothing that was read from memory."""
@@ -68,9 +75,6 @@ class Raise:
     def blames_time(self) -> bool:
         """Whether it is raised on purpose, and the last test on the way there asks the time."""
         return self.is_deliberate() and any(map(self.asks_the_time, _tests(self.statements)[-1:]))
-
-
-_results = functools.lru_cache(maxsize=256)(Results)
 
 
 def gives_up(expiry: Expiry, since: Reads, fruitless: Reads, raised: Raise) -> bool:

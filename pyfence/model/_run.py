@@ -13,7 +13,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from types import CodeType, FrameType, TracebackType
+from types import FrameType, TracebackType
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from pyfence._core import hook
@@ -35,6 +35,7 @@ from ._source import (
     stack_above,
 )
 from ._state import Inert
+from ._syntax import Frame
 from ._tree import Choice, End, Node, Raised, Redundant, Returned, TooLong, Waiting
 from ._turns import Detour, Log, Plan, Reads, Turn, accesses, step_of, turn_at, widened, written
 
@@ -187,7 +188,7 @@ class Run:
         self._elapsed = 0.0
         self._leapt: set[Site] = set()  # outside a wait, time passes once at each line
         self._delays = collections.Counter[tuple[int, Site]]()
-        self._clocked: set[tuple[CodeType, int]] = set()  # the calls that have led to a clock
+        self._clocked: set[Frame] = set()  # the calls that have led to a clock
         self._delay: Stack = ()  # where a clock was last made to run
         self._expiry: Expiry | None = None
         self._judged: BaseException | None = None

@@ -1,6 +1,7 @@
 """Time passes in these programs, but what they raise is about their data, and is no deadline."""
 
 import queue
+import runpy
 import time
 import unittest
 from time import monotonic as now
@@ -239,3 +240,18 @@ def fails_as_unittest_does(buf):
 @pytest.mark.parametrize("wait", WAITS)
 def test_a_delay_may_use_up_the_time_of_a_wait(wait):
     assert results(raise_flag, wait) == {None}
+
+
+@pytest.mark.slow
+def test_a_verdict_does_not_depend_on_the_files_checked_before(tmp_path):
+    end = now() + 3600
+
+    def is_quick(buf):
+        assert now() < end
+
+    assert results(is_quick) == {None}
+    for number in range(40):
+        path = tmp_path / f"other{number}.py"
+        path.write_text(f"import time\ndef thread{number}(buf):\n    time.time()\n")
+        results(runpy.run_path(str(path))[f"thread{number}"])
+    assert results(is_quick) == {None}
