@@ -97,8 +97,7 @@ int pyfence_channel_check(pyfence_channel *channel)
     int64_t now = pyfence_os_roughly_now();
     int status;
 
-    if (pyfence_heap_sweep_if_due(&channel->heap))
-        pyfence_wake_senders(channel->out, !channel->kind->wakes_one);
+    pyfence_heap_sweep_if_due(&channel->heap);
     /* A role that another process has used and given back is ours again. */
     if (channel->role_word && pyfence_word(channel->role_word) - 1 < PYFENCE_ROLE_LEFT &&
         (status = pyfence_channel_prepare_for(channel, PYFENCE_PREPARED)) != PYFENCE_OK)

@@ -72,13 +72,16 @@ static void close_queue(pyfence_channel *channel)
     pyfence_walker_end(queue, &queue->head);
 }
 
-/* A look at the head revokes a claim that has stalled there, and so gives its room back. */
+/* Gives back the room of a dead sender's grant, and of a claim that has stalled at the head. */
 static int check_peers(pyfence_channel *channel)
 {
-    int status = channel->settings.maxsize || channel->settings.capacity
-                     ? pyfence_queue_take(channel, NULL)
-                     : PYFENCE_OK;
+    int status;
 
+    if (!channel->settings.maxsize && !channel->settings.capacity)
+        return PYFENCE_OK;
+    if (pyfence_region_reap_grants(channel->heap.region))
+        pyfence_wake_senders(channel->out, false);
+    status = pyfence_queue_take(channel, NULL);
     return status == PYFENCE_TIMEOUT ? PYFENCE_OK : status;
 }
 

@@ -110,28 +110,41 @@ void pyfence_region_unregister(pyfence_region *region)
         pyfence_swap(&region->slot->id, region->member, 0);
 }
 
+static bool reap_if_dead(pyfence_region *region, uint64_t slot)
+{
+    if (!take_over(region, slot, region->member >> PYFENCE_SLOT_BITS))
+        return false;
+    pyfence_store(&region->ownership->members[slot].id, 0);
+    return true;
+}
+
+bool pyfence_region_reap_grants(pyfence_region *region)
+{
+    bool reaped = false;
+
+    for (uint64_t i = pyfence_member_words(region); i-- > 0;)
+        for (uint64_t bits = pyfence_word(&region->ownership->granting[i]), slot = 64 * i; bits;
+             bits >>= 1, slot++)
+            reaped |= bits & 1 && reap_if_dead(region, slot);
+    return reaped;
+}
+
 /* Asking the kernel is dear, so it is asked only about members that have something. */
-static bool reap(pyfence_region *region)
+static void reap(pyfence_region *region)
 {
     uint64_t holding[PYFENCE_MEMBER_WORDS] = {0}, words = pyfence_member_words(region);
     pyfence_block *block;
-    bool granted = false;
 
     for (uint64_t number = 0; pyfence_block_find(region, number, &block) == PYFENCE_OK; number++)
         for (uint64_t i = 0; i < words; i++)
             holding[i] |= pyfence_word(&block->holders[i]);
     for (uint64_t slot = pyfence_members_used(region); slot-- > 0;) {
         pyfence_member *member = &region->ownership->members[slot];
-        uint64_t grant = pyfence_word(&member->grant);
 
-        if ((holding[slot / 64] >> slot % 64 & 1 || grant || pyfence_word(&member->sending[0]) ||
-             pyfence_word(&member->sending[1]) || pyfence_word(&member->receiving)) &&
-            take_over(region, slot, region->member >> PYFENCE_SLOT_BITS)) {
-            pyfence_store(&member->id, 0);
-            granted |= grant != 0;
-        }
+        if (holding[slot / 64] >> slot % 64 & 1 || pyfence_word(&member->sending[0]) ||
+            pyfence_word(&member->sending[1]) || pyfence_word(&member->receiving))
+            reap_if_dead(region, slot);
     }
-    return granted;
 }
 
 static void correct(pyfence_free_blocks *hints, const pyfence_free_blocks *found)
@@ -142,14 +155,14 @@ static void correct(pyfence_free_blocks *hints, const pyfence_free_blocks *found
     }
 }
 
-static bool sweep(pyfence_heap *heap, int64_t idle_ns)
+static void sweep(pyfence_heap *heap, int64_t idle_ns)
 {
     pyfence_free_blocks warm[PYFENCE_SIZE_CLASSES] = {{0, 0}},
                         cold[PYFENCE_SIZE_CLASSES] = {{0, 0}};
     pyfence_region *region = heap->region;
-    bool granted = reap(region);
     pyfence_block *block;
 
+    reap(region);
     for (uint64_t number = 0; pyfence_block_find(region, number, &block) == PYFENCE_OK; number++) {
         uint64_t state, kind;
 
@@ -173,19 +186,18 @@ static bool sweep(pyfence_heap *heap, int64_t idle_ns)
         correct(&region->ownership->warm[size_class], &warm[size_class]);
         correct(&region->ownership->cold[size_class], &cold[size_class]);
     }
-    return granted;
 }
 
-bool pyfence_heap_sweep_if_due(pyfence_heap *heap)
+void pyfence_heap_sweep_if_due(pyfence_heap *heap)
 {
     int64_t *due = &heap->region->ownership->sweep_at, seen = pyfence_time(due);
     int64_t blocks = (int64_t)pyfence_blocks_made(heap->region), now = pyfence_os_roughly_now();
     int64_t interval = SWEEP_NS + blocks * SWEEP_NS_FOR_EACH_BLOCK;
 
     /* A time far ahead is another clock's. */
-    return blocks && (seen <= now || seen > now + 2 * interval) &&
-           pyfence_atomic_i64_compare_exchange(due, &seen, now + interval, PYFENCE_RELAXED) &&
-           sweep(heap, IDLE_NS);
+    if (blocks && (seen <= now || seen > now + 2 * interval) &&
+        pyfence_atomic_i64_compare_exchange(due, &seen, now + interval, PYFENCE_RELAXED))
+        sweep(heap, IDLE_NS);
 }
 
 void pyfence_heap_shrink(pyfence_heap *heap)

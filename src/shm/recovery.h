@@ -14,10 +14,14 @@ void pyfence_region_become(pyfence_region *region, uint64_t id);
 /* When it holds nothing any more. */
 void pyfence_region_unregister(pyfence_region *region);
 
-/* Takes the holds, hazard pointers and grants of dead members away, frees what is out of use, and
- * gives back the memory of blocks that have been free for a second. One member at a time does this
- * for all, a few times a second. Returns whether a grant was taken away. */
-bool pyfence_heap_sweep_if_due(pyfence_heap *heap);
+/* Takes the grants of dead members away, and says whether there were any. It makes a system call
+ * for each other member that has one. */
+bool pyfence_region_reap_grants(pyfence_region *region);
+
+/* Takes the holds and hazard pointers of dead members away, frees what is out of use, and gives
+ * back the memory of blocks that have been free for a second. One member at a time does this for
+ * all, a few times a second. */
+void pyfence_heap_sweep_if_due(pyfence_heap *heap);
 
 /* Sweeps now, and gives back the memory of every free block. */
 void pyfence_heap_shrink(pyfence_heap *heap);

@@ -190,6 +190,29 @@ def test_a_dead_producer_is_no_error_and_leaves_no_memory_behind():
 
 
 @pytest.mark.one_backend
+def test_the_room_of_a_producer_that_was_killed_while_copying_is_free_at_once():
+    def put_for_ever(tasks):
+        large = bytes(8 << 20)
+        while True:
+            tasks.put_bytes(large)
+
+    def is_copying(tasks):
+        with contextlib.suppress(queue.Empty):
+            tasks.get_bytes(False)
+        return tasks.full() and not tasks.qsize()
+
+    while True:  # until the kill comes before the copy has ended
+        with pf.Queue(1) as tasks:
+            with victim(put_for_ever, tasks) as producer:
+                while not is_copying(tasks):
+                    assert producer.is_alive()
+                producer.kill()
+            if not tasks.qsize():
+                tasks.put_nowait("next")
+                assert tasks.get_nowait() == "next"
+                return
+
+
 def test_any_number_of_handles_may_put_and_they_share_their_descriptors():
     def produce():
         resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))

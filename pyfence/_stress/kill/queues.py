@@ -123,10 +123,12 @@ class Users:
         this.finish()
         left, latest = queue.qsize(), [-1] * WORKERS
         require(not maxsize or left <= maxsize, f"{left} messages wait; maxsize is {maxsize}")
-        for _ in range(left):
-            require(not queue.empty(), "qsize() counted messages that are not there")
+        while not queue.empty():
+            require((left := left - 1) >= 0, "qsize() missed messages")
             self._take(latest, 0)
-        require(queue.empty(), "qsize() missed messages")
+        unfinished = len(self.producers) - len(self.alive(self.producers))
+        require(left <= unfinished, "qsize() counted messages that are not there")
+        this.wait("unfinished messages to be dropped", lambda: queue.empty() and not queue.qsize())
         require(queue.put_many(range(maxsize), 0) == maxsize, "the queue lost room")
         lost = sum(map(self._lost_from, self.producers))
         allowed = len(self.consumers) - len(self.alive(self.consumers))
