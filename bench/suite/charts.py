@@ -32,7 +32,7 @@ RATE, TIME = "rate", "time"
 BARS = {
     "headline": [
         ("fifo/rate-64B", "Fifo: 64-byte messages between processes", RATE),
-        ("fifo/trip-8B", "Fifo: 8-byte round trip between processes", TIME),
+        ("fifo/trip-64B", "Fifo: 64-byte round trip between processes", TIME),
     ],
     "calls": [("calls/fence", "A fence", TIME), ("calls/fetch-add", "Atomic add", TIME)],
     "c": [

@@ -1,7 +1,7 @@
 """Each library's fastest documented way to pass messages from one process to another.
 
 A link is made for a message size and a ring size, both in bytes. Where a library's own method
-fits, it is handed out bare, so that no frame of ours stands in its way.
+fits, it is handed out bare, and loops.py writes the call as its users do.
 """
 
 import ctypes
@@ -28,6 +28,7 @@ from . import MIB
 from .crew import cleanup, folder, fork, pf
 
 BATCH = 251
+SPIN, YIELD = "pass", "sched_yield()"  # what a loop that polls does between two tries
 
 
 @dataclass
@@ -36,6 +37,10 @@ class Link:
     receiver: Callable[[], Callable[[], Any]]
     lends: bool = False  # the receiver returns a `with` block that gives the message
     views: bool = False  # it returns some buffer other than bytes, even for a short message
+    polls: str | None = None  # its calls return False and None instead of waiting: SPIN or YIELD
+    drops: bool = False  # the sender never waits, and what it returns says nothing
+    pickles: bool = False  # it takes only bytes, so the workload pickles for it
+    pads: int = 0  # a shorter message arrives filled up with zeros to this length
 
 
 Maker = Callable[[int, int], Link]

@@ -14,9 +14,54 @@ import numpy
 from . import KIB
 from .crew import Party, Report, Work
 from .links import BATCH, Link
+from .loops import WRONG, loop
 from .row import Failure
 
-WRONG = "a message arrived changed or out of order"
+SEND_ALL = """
+    def run(messages):
+        for message in messages:
+            SEND
+"""
+CHECK_ALL = """
+    def run(messages):
+        for message in messages:
+            RECEIVE
+            if message != got:
+                raise Failure(WRONG)
+"""
+CHECK_LENT = """
+    def run(messages):
+        for message in messages:
+            RECEIVE
+            with got as view:
+                if message != view:
+                    raise Failure(WRONG)
+"""
+TALLY = """
+    def run(block):
+        tally = 0
+        for _ in block:
+            RECEIVE
+            if got != items[got[0]]:
+                raise Failure(WRONG)
+            tally += got[0]
+        return tally
+"""
+CALL = """
+    def run(pairs):
+        for message, wanted in pairs:
+            SEND
+            RECEIVE
+            if wanted != got:
+                raise Failure(WRONG)
+"""
+ECHO = """
+    def run(turns):
+        for _ in turns:
+            RECEIVE
+            message = got
+            SEND
+"""
 
 
 def payloads(size: int) -> list[bytes]:
@@ -48,6 +93,8 @@ def instances(size: int = 64) -> list[Task]:
 
 def expected(link: Link, messages: list[Any]) -> list[Any]:
     """What to compare arrivals with: a bytearray takes any buffer, but bytes is a little faster."""
+    if link.pads and not link.pickles:
+        return [message.ljust(link.pads, b"\0") for message in messages]
     if link.lends or link.views or (isinstance(messages[0], Sized) and len(messages[0]) > 4 * KIB):
         return [bytearray(message) for message in messages]
     return messages
@@ -72,30 +119,22 @@ def stream(link: Link, messages: list[Any], readers: int = 1) -> list[Party]:
     """One party sends as fast as it can, and each reader gets every message."""
 
     def producer() -> Work:
-        put = link.sender()
+        send_all = loop(SEND_ALL, send=link)
 
         def work(count: int) -> None:
             for block in blocks(messages, count):
-                for message in block:
-                    put(message)
+                send_all(block)
 
         return work
 
     def consumer() -> Work:
-        get, wanted = link.receiver(), expected(link, messages)
+        check_all = loop(CHECK_LENT if link.lends else CHECK_ALL, receive=link)
+        wanted = expected(link, messages)
 
         def work(count: int) -> Report:
             tail: list[float] = []
             for block in timed_blocks(wanted, count, tail):
-                if link.lends:
-                    for message in block:
-                        with get() as view:
-                            if message != view:
-                                raise Failure(WRONG)
-                else:
-                    for message in block:
-                        if message != get():
-                            raise Failure(WRONG)
+                check_all(block)
             return Report(tail=tail)
 
         return work
@@ -141,30 +180,25 @@ def many_to_many(link: Link, producers: int, consumers: int) -> list[Party]:
     items = small_objects()
 
     def producer(index: int) -> Work:
-        put = link.sender()
+        send_all = loop(SEND_ALL, send=link)
 
         def work(count: int) -> Report:
             share = len(range(index, count, producers))
             for block in blocks(items, share):
-                for item in block:
-                    put(item)
+                send_all(block)
             laps, rest = divmod(share, len(items))
             return Report(tally=-laps * sum(range(len(items))) - sum(range(rest)))
 
         return work
 
     def consumer(index: int) -> Work:
-        get = link.receiver()
+        tally_of = loop(TALLY, receive=link, items=items)
 
         def work(count: int) -> Report:
             tail: list[float] = []
             tally = 0
             for block in timed_blocks(items, len(range(index, count, consumers)), tail):
-                for _ in block:
-                    item = get()
-                    if item != items[item[0]]:
-                        raise Failure(WRONG)
-                    tally += item[0]
+                tally += tally_of(block)
             return Report(tail=[seconds / consumers for seconds in tail], tally=tally)
 
         return work
@@ -181,32 +215,26 @@ def round_trips(there: Link, back: Link, messages: list[Any]) -> list[Party]:
         return min(count // 4 + 1, 5000)
 
     def caller() -> Work:
-        put, get = there.sender(), back.receiver()
+        call = loop(CALL, there, back)
         pairs = list(zip(messages, expected(back, messages), strict=True))
 
         def work(count: int) -> Report:
             tail = []
-            for message, wanted in islice(cycle(pairs), timed(count)):
+            for pair in islice(cycle(pairs), timed(count)):
                 began = perf_counter()
-                put(message)
-                if wanted != get():
-                    raise Failure(WRONG)
+                call((pair,))
                 tail.append(perf_counter() - began)
             began = perf_counter()
-            for message, wanted in islice(cycle(pairs), count):
-                put(message)
-                if wanted != get():
-                    raise Failure(WRONG)
+            call(islice(cycle(pairs), count))
             return Report((perf_counter() - began) / count, tail)
 
         return work
 
     def echo() -> Work:
-        put, get = back.sender(), there.receiver()
+        answer = loop(ECHO, back, there)
 
         def work(count: int) -> None:
-            for _ in repeat(None, timed(count) + count):
-                put(get())
+            answer(repeat(None, timed(count) + count))
 
         return work
 

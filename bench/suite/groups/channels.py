@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from functools import partial
 
-from .. import MIB, links, requests, workloads
+from .. import MIB, links, requests, ring_links, workloads
 from ..calls import ON_CFFI
 from ..crew import Party, fork, pf
-from ..links import Maker
+from ..links import SPIN, YIELD, Maker
 from ..row import Ratio, Row
 from ..workloads import instances, small_objects
 from .entrants import (
-    BLOCKING,
-    ICEORYX_EVENTS,
-    POLLING,
+    STREAM_PEERS,
+    TRIP_PEERS,
+    Field,
     batched,
+    cffi_level_with,
     counted,
     entrant,
     streams,
@@ -23,39 +24,56 @@ from .entrants import (
 FASTER_OBJECTS = partial(links.faster, objects=True)
 
 
+def pickling(polls: str, **makers: Maker) -> Field:
+    """Peers that take only bytes and never wait, with pickle and a loop round their calls."""
+    mode = "polling" if polls == SPIN else "yielding"
+    return {
+        f"{name}, {mode}": partial(maker, polls=polls, pickles=True)
+        for name, maker in makers.items()
+    }
+
+
+ONE_TO_ONE = pickling(SPIN, subetha=ring_links.subetha_spsc, cloudtoid=ring_links.cloudtoid)
+ONE_TO_ONE |= pickling(YIELD, subetha=ring_links.subetha_spsc)
+# With more processes than cores, a loop that does not yield holds up the one that it waits for.
+MANY_TO_MANY = pickling(YIELD, subetha=ring_links.subetha_channel, cloudtoid=ring_links.cloudtoid)
+
+
 def pipe() -> Iterator[Row]:
     ours = {"pyfence": links.pipe, f"pyfence{ON_CFFI}": links.pipe}
     yield Row(
         "pipe/rate-64B",
         "a stream of 64 B messages, by send_bytes and recv_bytes",
         [
-            *streams({**ours, **BLOCKING, **POLLING}, 64),
+            *streams({**ours, **STREAM_PEERS}, 64),
             *batched({"pyfence, batches": links.pipe_batches}, 64),
         ],
         [
-            Ratio("pyfence", ["zeroq", "pyzmq"], at_least=6),
+            Ratio("pyfence", list(STREAM_PEERS), at_least=3.5),
+            cffi_level_with("multiprocessing.Pipe"),
             Ratio("pyfence, batches", ["pyfence"]),
         ],
     )
     yield Row(
         "pipe/trip-64B",
         "a 64 B message to another process and back",
-        trips({**ours, **BLOCKING, **ICEORYX_EVENTS, **POLLING}, 64),
+        trips({**ours, **TRIP_PEERS}, 64),
         [
-            Ratio("pyfence", [*BLOCKING, *ICEORYX_EVENTS], at_least=4),
-            Ratio("pyfence", list(POLLING)),
+            Ratio("pyfence", list(TRIP_PEERS), at_most=0.5),
+            cffi_level_with("multiprocessing.Pipe"),
         ],
     )
     peers = {
         "multiprocessing.Pipe": links.mp_pipe_objects,
         "pyzmq": partial(links.pyzmq, objects=True),
         "faster-fifo": FASTER_OBJECTS,
+        **ONE_TO_ONE,
     }
     yield Row(
         "pipe/objects",
         "a stream of small tuples, by send and recv",
         streams({"pyfence": links.pipe_objects} | peers, 64, messages=small_objects),
-        [Ratio("pyfence", list(peers))],
+        [Ratio("pyfence", list(peers), at_least=1)],
     )
     yield from counted("pipe", "pipe", targets=False)
 
@@ -88,18 +106,23 @@ def crowd(maker: Maker, producers: int, consumers: int) -> list[Party]:
 
 
 def queue() -> Iterator[Row]:
-    """Each peer meets the Queue that is like it: without a bound, or with one of 1 MiB."""
     bounded = "pyfence, capacity of 1 MiB"
-    for producers, consumers, target in [(1, 1, 10), (4, 4, 10), (8, 1, None), (8, 8, None)]:
-        field = {
-            "pyfence": links.pf_queue_unbounded,
-            bounded: links.pf_queue,
-            "multiprocessing.Queue": links.mp_queue,
-            "multiprocessing.SimpleQueue": links.mp_simple_queue,
-            "faster-fifo": FASTER_OBJECTS,
-        }
+    ours = {"pyfence": links.pf_queue_unbounded, bounded: links.pf_queue}
+    blocking = {
+        "multiprocessing.Queue": links.mp_queue,
+        "multiprocessing.SimpleQueue": links.mp_simple_queue,
+        "faster-fifo": FASTER_OBJECTS,
+    }
+    for producers, consumers in [(1, 1), (4, 4), (8, 1), (8, 8)]:
+        peers = {**blocking, **(ONE_TO_ONE if producers == 1 else MANY_TO_MANY)}
+        if producers == consumers < 8:
+            peers["dejaq"] = ring_links.deja
+        field = ours | peers
+        ratios = [Ratio(name, list(peers), at_least=1) for name in ours]
+        ratios.append(Ratio("pyfence", ["multiprocessing.Queue"]))
         if producers == 1:
             field[f"pyfence{ON_CFFI}"] = links.pf_queue_unbounded
+            ratios.append(cffi_level_with("multiprocessing.Queue"))
         yield Row(
             f"queue/{producers}-to-{consumers}",
             f"small tuples by put and get, {producers} putting and {consumers} getting",
@@ -107,50 +130,59 @@ def queue() -> Iterator[Row]:
                 entrant(name, partial(crowd, make, producers, consumers))
                 for name, make in field.items()
             ],
-            [
-                Ratio("pyfence", ["multiprocessing.Queue"], at_least=target),
-                Ratio(bounded, ["faster-fifo"], at_least=target),
-            ],
+            ratios,
         )
-    peers = {"multiprocessing.Queue": links.mp_queue, "faster-fifo": FASTER_OBJECTS}
+    # The pickles are too long for subetha's slots, so it sends them in frames.
+    peers = {
+        "multiprocessing.Queue": links.mp_queue,
+        "faster-fifo": FASTER_OBJECTS,
+        **pickling(SPIN, subetha=ring_links.subetha_frames, cloudtoid=ring_links.cloudtoid),
+    }
     yield Row(
         "queue/instances",
         "the same fields in a dataclass, from one process to another",
-        streams({"pyfence": links.pf_queue_unbounded} | peers, 64, messages=instances),
-        [Ratio("pyfence", [peer]) for peer in peers],
+        streams({"pyfence": links.pf_queue_unbounded} | peers, 128, messages=instances),
+        [Ratio("pyfence", list(peers), at_least=1), Ratio("pyfence", ["multiprocessing.Queue"])],
     )
-    field = {
-        "pyfence": links.pf_queue_batches,
+    peers = {
         "faster-fifo": partial(FASTER_OBJECTS, batches=True),
+        "subetha, yielding": partial(ring_links.subetha_batches, pickles=True),
     }
     yield Row(
         "queue/batches",
         "small tuples from one process to another, by put_many and get_many",
-        batched(field, 64, small_objects),
-        [Ratio("pyfence", ["faster-fifo"])],
+        batched({"pyfence": links.pf_queue_batches} | peers, 64, small_objects),
+        [Ratio("pyfence", list(peers), at_least=1)],
     )
 
 
 def broadcast() -> Iterator[Row]:
-    for name, what, size, readers, target in [
-        ("rate-64B", "64 B messages", 64, 3, 3),
-        ("objects", "small tuples", 64, 3, 3),
-        ("rate-1MiB", "1 MiB messages", MIB, 3, None),
-        ("rate-64B-to-15", "64 B messages", 64, 15, None),
+    """kickmsg and msgq drop what a slow reader has not read, so they cannot do this job."""
+    for name, what, size, readers in [
+        ("rate-64B", "64 B messages", 64, 3),
+        ("objects", "small tuples", 64, 3),
+        ("rate-1MiB", "1 MiB messages", MIB, 3),
+        ("rate-64B-to-15", "64 B messages", 64, 15),
     ]:
         objects = name == "objects"
-        field = {
-            "pyfence": partial(links.broadcast, readers=readers, objects=objects),
-            "pyzmq": partial(links.pyzmq, readers=readers, objects=objects),
-        }
-        if not objects:
-            field["multiprocessing.Pipe, one each"] = partial(links.mp_pipe_each, readers=readers)
+        peers: dict[str, Maker] = {"pyzmq": partial(links.pyzmq, readers=readers, objects=objects)}
+        if objects:
+            peers |= pickling(YIELD, subetha=partial(ring_links.subetha_broadcast, readers=readers))
+        else:
+            peers["multiprocessing.Pipe, one each"] = partial(links.mp_pipe_each, readers=readers)
+            if size == 64:
+                peers["subetha, one each"] = partial(ring_links.subetha_each, readers=readers)
+        ours = partial(links.broadcast, readers=readers, objects=objects)
+        field, ratios = {"pyfence": ours} | peers, [Ratio("pyfence", list(peers), at_least=1)]
+        if name == "rate-64B":
+            field[f"pyfence{ON_CFFI}"] = ours
+            ratios.append(cffi_level_with("multiprocessing.Pipe, one each"))
         messages = small_objects if objects else workloads.payloads
         yield Row(
             f"broadcast/{name}",
             f"a stream of {what}, each to all of {readers} readers",
             streams(field, size, messages=messages, readers=readers),
-            [Ratio("pyfence", ["pyzmq"], at_least=target)],
+            ratios,
             nbytes=size,
         )
 

@@ -5,13 +5,13 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
-from .. import KIB, MIB, links, workloads
+from .. import KIB, MIB, links, ring_links, workloads
 from ..calls import ON_CFFI
 from ..counts import counts
 from ..crew import Party, as_threads, crew
-from ..links import Maker, ring_for
+from ..links import YIELD, Maker, ring_for
 from ..native import native
-from ..row import Contender, Figure, Row, Sample
+from ..row import Contender, Figure, Ratio, Row, Sample
 
 Field = Mapping[str, Maker]
 
@@ -23,7 +23,22 @@ BLOCKING: Field = {
     "multiprocessing.Pipe": links.mp_pipe,
 }
 ICEORYX_EVENTS: Field = {"iceoryx2, events": partial(links.iceoryx, events=True)}
-POLLING: Field = {"zeroq, polling": links.zeroq_polling, "iceoryx2, polling": links.iceoryx}
+POLLING: Field = {
+    "subetha, polling": ring_links.subetha_spsc,
+    "cloudtoid, polling": ring_links.cloudtoid,
+    "zeroq, polling": links.zeroq_polling,
+    "iceoryx2, polling": links.iceoryx,
+}
+# In a stream, a side that yields when it catches up leaves the other's cache lines alone.
+YIELDING: Field = {"subetha, yielding": partial(ring_links.subetha_spsc, polls=YIELD)}
+# A stream would lose messages in these, as their senders never wait.
+LOSSY: Field = {"kickmsg, polling": ring_links.kick, "msgq, polling": ring_links.comma_msgq}
+STREAM_PEERS: Field = {**BLOCKING, **POLLING, **YIELDING}
+TRIP_PEERS: Field = {**BLOCKING, **ICEORYX_EVENTS, **POLLING, **LOSSY}
+
+
+def cffi_level_with(peer: str) -> Ratio:
+    return Ratio(f"pyfence{ON_CFFI}", [peer], at_least=1)
 
 
 def entrant(name: str, make: Any, **options: Any) -> Contender:

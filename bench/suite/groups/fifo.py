@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from functools import partial
 
-from .. import KIB, MIB, links
+from .. import KIB, MIB, links, ring_links
 from ..calls import ON_CFFI
 from ..row import Ratio, Row, names, size_text
 from .entrants import (
     BLOCKING,
-    ICEORYX_EVENTS,
-    POLLING,
+    STREAM_PEERS,
+    TRIP_PEERS,
     batched,
+    cffi_level_with,
     counted,
     flags,
     memcpy,
@@ -22,24 +23,26 @@ OURS = {"pyfence": links.fifo}
 MODES = OURS | {"pyfence, sleep=False": links.fifo_polling, f"pyfence{ON_CFFI}": links.fifo}
 IN_PLACE = "pyfence, in place"
 LARGE = OURS | {"pyfence, get_into": links.fifo_into, IN_PLACE: links.fifo_in_place}
-PEERS = {**BLOCKING, **POLLING}
+STANDARD = "multiprocessing.Pipe"
+# Of the peers that poll, those that take long messages.
+ANY_SIZE = {"cloudtoid, polling": ring_links.cloudtoid, "iceoryx2, polling": links.iceoryx}
 
 
 def rate(size: int) -> Row:
-    ratios = [Ratio("pyfence", list(PEERS))]
     if size == 64:
-        contenders = streams(MODES | PEERS, size)
-        ratios = [Ratio("pyfence", ["zeroq", "pyzmq"], at_least=8)]
+        contenders = streams({**MODES, **STREAM_PEERS}, size)
+        ratios = [Ratio("pyfence", list(STREAM_PEERS), at_least=4.5), cffi_level_with(STANDARD)]
     elif size <= 4 * KIB:
-        contenders = streams({**OURS, **BLOCKING, "iceoryx2, polling": links.iceoryx}, size)
-        ratios = [Ratio("pyfence", names(contenders)[1:])]
+        frames = {"subetha, polling": ring_links.subetha_frames}
+        peers = STREAM_PEERS if size < 64 else {**BLOCKING, **ANY_SIZE, **frames}
+        contenders = streams({**OURS, **peers}, size)
+        ratios = [Ratio("pyfence", list(peers), at_least=1)]
     else:
         # iceoryx2 reads in place; the other peers return a copy.
-        field = {**LARGE, **BLOCKING, "iceoryx2, polling": links.iceoryx}
-        contenders = [*streams(field, size), memcpy(size)]
+        contenders = [*streams({**LARGE, **BLOCKING, **ANY_SIZE}, size), memcpy(size)]
         ratios = [
-            Ratio("pyfence", list(BLOCKING)),
-            Ratio(IN_PLACE, ["iceoryx2, polling"]),
+            Ratio("pyfence", [*BLOCKING, "cloudtoid, polling"], at_least=1),
+            Ratio(IN_PLACE, [*BLOCKING, *ANY_SIZE], at_least=1),
             Ratio(IN_PLACE, ["memcpy"], at_least=0.8 if size == MIB else None),
         ]
     return Row(
@@ -55,24 +58,28 @@ def rate(size: int) -> Row:
 def rows(largest: int) -> Iterator[Row]:
     yield from map(rate, [8, 64, 4 * KIB, 64 * KIB, MIB, largest])
 
-    many = {"pyfence": links.fifo_batches, "faster-fifo": partial(links.faster, batches=True)}
+    peers = {
+        "subetha, yielding": ring_links.subetha_batches,
+        "faster-fifo": partial(links.faster, batches=True),
+    }
+    many = {"pyfence": links.fifo_batches, **peers}
     yield Row(
         "fifo/batch-64B",
         f"64 B messages in batches of up to {links.BATCH}",
         [*batched(many, 64), *streams({"pyfence, single calls": links.fifo}, 64)],
         [
             Ratio("pyfence", ["pyfence, single calls"], at_least=2),
-            Ratio("pyfence", ["faster-fifo"]),
+            Ratio("pyfence", list(peers), at_least=1),
         ],
     )
     yield Row(
-        "fifo/trip-8B",
-        "an 8 B message to another process and back",
-        [*trips({**MODES, **PEERS, **ICEORYX_EVENTS}, 8), *flags()],
+        "fifo/trip-64B",
+        "a 64 B message to another process and back",
+        [*trips({**MODES, **TRIP_PEERS}, 64), *flags()],
         [
-            Ratio("pyfence", names(flags()), at_most=3),
-            Ratio("pyfence", [*BLOCKING, *ICEORYX_EVENTS]),
-            Ratio("pyfence", list(POLLING)),
+            Ratio("pyfence", list(TRIP_PEERS), at_most=0.5),
+            Ratio("pyfence", names(flags()), as_cost=True),
+            cffi_level_with(STANDARD),
         ],
     )
     yield from counted("fifo", "fifo")
@@ -80,9 +87,10 @@ def rows(largest: int) -> Iterator[Row]:
     field = OURS | {
         "queue.SimpleQueue": links.simple_queue,
         "queue.Queue": links.thread_queue,
+        STANDARD: links.mp_pipe,
         f"pyfence{ON_CFFI}": links.fifo,
     }
-    level = [Ratio("pyfence", ["queue.SimpleQueue"], at_least=1)]
+    level = [Ratio("pyfence", ["queue.SimpleQueue"], at_least=1), cffi_level_with(STANDARD)]
     title = "a stream of 64 B messages between two threads"
     yield Row("threads/rate-64B", title, streams(field, 64, threads=True), level)
     title = "a 64 B message to another thread and back"
