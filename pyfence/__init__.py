@@ -37,7 +37,7 @@ from ._core.backend import ffi, lib
 from ._core.errors import Error, LayoutError, MessageTooLarge, OwnerDied, PeerDied
 from ._core.order import ACQ_REL, ACQUIRE, RELAXED, RELEASE, SEQ_CST, Order
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ACQUIRE",
