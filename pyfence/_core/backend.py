@@ -47,7 +47,7 @@ except ModuleNotFoundError as error:
     ) from None
 
 __all__ = ["NAME", "RECHECK_NS", "REFCOUNTED", "Base", "accelerate", "decline_all", "fast", "ffi"]
-__all__ += ["lib", "now"]
+__all__ += ["TWINS", "lib", "now"]
 
 NAME = os.environ.get("PYFENCE_BACKEND", "").strip().lower() or ("direct" if REFCOUNTED else "cffi")
 if NAME not in ("direct", "cffi"):
@@ -92,6 +92,9 @@ def decline_all(on: bool) -> None:
 
 _docstrings: dict[object, bytes] = {}
 
+# By fast path: its group, and the Python function that it declines to.
+TWINS: dict[object, tuple[str, Callable[..., Any]]] = {}
+
 
 def _docstring(function: Callable[..., Any], method: bool) -> bytes:
     """A built-in's docstring, which starts with its signature."""
@@ -113,6 +116,7 @@ def fast(group: str, function: F, owner: type | None = None) -> F:
     if function not in _docstrings:  # the ten atomic classes share their methods
         _docstrings[function] = _docstring(function, owner is not None)
     path: F = fast_path(group, function.__name__, function, _docstrings[function], owner)
+    TWINS[path] = group, function
     return path
 
 
