@@ -86,7 +86,7 @@ if NAME == "direct":
 
 def decline_all(on: bool) -> None:
     """Makes every fast path hand its calls to the Python function, or stop doing so."""
-    if NAME == "direct":
+    if REFCOUNTED:  # Base._call() asks too, on either backend
         set_declining(on)
 
 
