@@ -1,11 +1,12 @@
-"""The benchmark suite behind bench/run.py. docs/performance.md describes the method.
+"""The benchmark suite behind bench/run.py. bench/README.md says how to run it.
 
 groups/      the rows: what is compared with what, and the targets
 links        each library's fastest documented way to pass a message
 workloads    what the processes do with a link
 crew, native, calls, counts      the four ways to take a sample
 measure      calibration, interleaving and statistics
-report, charts      the output
+report       the full results and the targets
+standings, causes, charts, manual      the figures of the README and docs/performance.md
 """
 
 from pathlib import Path

@@ -32,7 +32,9 @@ def parser() -> argparse.ArgumentParser:
     add("--smoke", action="store_true", help="check that every row works; the times mean nothing")
     add("--json", type=Path, default=BUILD / "results.json", metavar="FILE", help="write it here")
     add("--load", type=Path, metavar="FILE", help="report an earlier run instead of measuring")
-    add("--docs", action="store_true", help="rewrite docs/charts/ and docs/performance.md's tables")
+    add(
+        "--docs", action="store_true", help="rewrite the figures and charts of the README and docs/"
+    )
     return parser
 
 
@@ -75,12 +77,17 @@ def run_rows(options: argparse.Namespace) -> Result:
             f"other programs used {noise:.0%} of a core"
         ),
         "whole": not is_partial(options),
+        "every row": not is_filtered(options),
         "rows": results,
     }
 
 
+def is_filtered(options: argparse.Namespace) -> bool:
+    return bool(options.rows or options.only or options.targets)
+
+
 def is_partial(options: argparse.Namespace) -> bool:
-    return bool(options.rows or options.only or options.targets or options.smoke)
+    return is_filtered(options) or options.smoke
 
 
 def main() -> int:
@@ -112,21 +119,21 @@ def main() -> int:
         return 1
     if options.docs and not run["whole"]:
         parser().error(f"--docs needs a whole run, and {options.load} holds part of one")
-    if run["whole"] or (options.smoke and not (options.rows or options.only or options.targets)):
+    if run["whole"] or run.get("every row"):
         publish(run, options.docs)
     return 0
 
 
 def publish(run: Result, into_docs: bool) -> None:
-    """Without `into_docs`, into a copy of the page under build/."""
-    from . import charts
+    """Without `into_docs`, the manual's pages and charts go to copies under build/."""
+    from . import charts, manual
 
-    page = ROOT / "docs/performance.md"
-    if not into_docs:
-        (copy := BUILD / page.name).write_bytes(page.read_bytes())
-        page = copy
-    report.rewrite(page, run, charts.draw(run["rows"], page.parent / "charts"))
-    print(f"The tables and charts are in {page}")
+    BUILD.mkdir(parents=True, exist_ok=True)
+    (BUILD / "results.md").write_text(report.everything(run), encoding="utf-8")
+    target = ROOT if into_docs else BUILD
+    manual.rewrite(ROOT, target, run, charts.draw(run["rows"], target / "docs/charts"))
+    print(f"Every row and target is in {BUILD / 'results.md'}")
+    print(f"The main figures are in {target / manual.README} and {target / manual.PAGE}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The charts of the docs: SVG on no background, in colours that read on light and dark pages."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from pathlib import Path
 
 import matplotlib
@@ -8,14 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from .calls import ON_CFFI
 from .measure import Result
 from .report import quantity, rate
 from .row import size_text
+from .standings import LIMITS, is_ours, library
 
 INK, OURS, PEER = "#78818c", "#2f81f7", "#9aa4b0"
-LINES = ["#d9822b", "#2da44e", "#b062d6", "#e5534b", "#1b9aaa"]
-LIMITS = ("a bare flag", "both flags", "an empty")  # drawn hollow
+LINES = ["#d9822b", "#2da44e", "#b062d6", "#e5534b", "#1b9aaa", "#bf9b30", "#d16ba5", "#8c6d5a"]
 STYLE = {
     "svg.fonttype": "path",  # so that the layout does not depend on the reader's fonts
     "svg.hashsalt": "pyfence",
@@ -27,6 +27,7 @@ STYLE = {
 }
 
 SIZES = "Fifo: bytes moved between two processes, by message size"
+IN_PLACE = "pyfence, in place"
 RATE, TIME = "rate", "time"
 # Each chart is a grid of panels: a row, its heading, and whether it shows a rate or a time.
 BARS = {
@@ -52,16 +53,12 @@ BARS = {
 }
 
 
-def library(name: str) -> str:
-    return name.partition(", ")[0]
-
-
 def best_of_each(row: Result) -> list[tuple[str, float]]:
     """Each peer at its best, and pyfence's first contender rather than its best."""
     best: dict[str, tuple[str, float]] = {}
     for name, found in row["contenders"].items():
         key, value = library(name), found["median"]
-        if key not in best or (value < best[key][1] and not key.startswith("pyfence")):
+        if key not in best or (value < best[key][1] and not is_ours(key)):
             best[key] = f"{key}, polling" if "polling" in name else key, value
     return sorted(best.values(), key=lambda item: item[1])
 
@@ -74,7 +71,7 @@ def bars(axes: Axes, row: Result, heading: str, kind: str) -> None:
     limit = max(lengths)
     if kind == TIME and len(lengths) > 2:
         limit = min(limit, 4 * lengths[-2])
-    colours = [OURS if label.startswith("pyfence") else PEER for label in labels]
+    colours = [OURS if is_ours(label) else PEER for label in labels]
     drawn = axes.barh(labels, [min(length, limit) for length in lengths], 0.62, color=colours)
     for bar, length, label in zip(drawn, lengths, labels, strict=True):
         if label.startswith(LIMITS):
@@ -82,7 +79,7 @@ def bars(axes: Axes, row: Result, heading: str, kind: str) -> None:
         elif length > limit:
             bar.set(hatch="////", fill=False, edgecolor=PEER, linewidth=0)
     for text, label in zip(axes.bar_label(drawn, texts, padding=4), labels, strict=True):
-        if label.startswith("pyfence"):
+        if is_ours(label):
             text.set(color=OURS, weight="bold")
     better = "more is better" if kind == RATE else "less is better"
     axes.set_title(heading, loc="left", pad=16)
@@ -95,13 +92,16 @@ def bars(axes: Axes, row: Result, heading: str, kind: str) -> None:
 def sizes(axes: Axes, rows: Sequence[Result]) -> None:
     series: dict[str, list[tuple[int, float]]] = {}
     for row in rows:
-        for name, found in row["contenders"].items():
-            series.setdefault(name, []).append((row["nbytes"], row["nbytes"] / found["median"]))
-    colours = iter(LINES)
-    for name, points in series.items():
-        if len(points) < 2 or name.endswith((ON_CFFI, "get_into")):
+        best = {library(name): seconds for name, seconds in best_of_each(row)}
+        if IN_PLACE in row["contenders"]:
+            best[IN_PLACE] = row["contenders"][IN_PLACE]["median"]
+        for name, seconds in best.items():
+            series.setdefault(name, []).append((row["nbytes"], row["nbytes"] / seconds))
+    colours = cycle(LINES)
+    for name, points in sorted(series.items(), key=lambda item: not is_ours(item[0])):
+        if len(points) < 2:
             continue
-        if name.startswith("pyfence"):
+        if is_ours(name):
             look = {"color": OURS, "linewidth": 2.5, "linestyle": "--" if "," in name else "-"}
         else:
             look = (

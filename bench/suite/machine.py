@@ -9,13 +9,13 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from . import ROOT
+from . import BENCH, ROOT
 from .crew import CORES
 from .native import CC, FLAGS, output
 from .row import Failure
 
-PYTHON_PEERS = ["faster-fifo", "zeroq", "pyzmq", "iceoryx2", "cereggii", "atomics", "numpy"]
-PYTHON_PEERS += ["kickmsg", "msgq-ipc", "subetha-ipc"]
+PINNED = re.findall(r"^([\w.-]+)==", (BENCH / "requirements.txt").read_text(), re.MULTILINE)
+PYTHON_PEERS = sorted([*PINNED, "numpy"])
 DEBIAN_PEERS = ["libck-dev", "libboost-dev", "libreaderwriterqueue-dev"]
 
 

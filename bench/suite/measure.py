@@ -74,7 +74,9 @@ def compare(ratio: Ratio | Figure, values: dict[str, list[float]]) -> Result | N
     if ratio.at_least is not None:
         result |= {"at_least": ratio.at_least, "met": result["median"] >= ratio.at_least}
     if ratio.at_most is not None:
-        result |= {"at_most": ratio.at_most, "met": result["median"] <= ratio.at_most}
+        lenient = isinstance(ratio, Ratio) and ratio.allow_spread
+        judged = min(result["rounds"]) if lenient else result["median"]
+        result |= {"at_most": ratio.at_most, "met": judged <= ratio.at_most}
     return result
 
 

@@ -1,9 +1,8 @@
-"""A run's results as tables, for the terminal and for docs/performance.md."""
+"""A run's full results and targets as tables, for the terminal and for results.md."""
 
 import re
 from collections.abc import Sequence
 from itertools import groupby
-from pathlib import Path
 
 from .measure import Result
 
@@ -49,6 +48,7 @@ def verdict(ratio: Result) -> str:
         return ""
     target = ratio.get("at_least", ratio.get("at_most"))
     close = ratio["low"] < ratio["high"] and ratio["low"] <= target <= ratio["high"]
+    close |= ratio["met"] and ratio["median"] > ratio.get("at_most", ratio["median"])
     return ("met" if ratio["met"] else "missed") + (" (within the spread)" if close else "")
 
 
@@ -141,21 +141,21 @@ def all_rows(rows: Sequence[Result]) -> str:
     return "\n\n".join(sections)
 
 
-def rewrite(page: Path, run: Result, charts: dict[str, str]) -> None:
-    """Replaces what stands between each <!-- begin NAME --> and <!-- end NAME -->."""
-    rows, text = run["rows"], page.read_text(encoding="utf-8")
-    facts = [["", ""], *map(list, run["machine"].items()), ["Run", run["effort"]]]
-    parts = {
-        "machine": markdown(facts, left=2),
-        "targets": f"{score(rows)}\n\n{markdown(ratio_table(rows, True), left=2)}",
-        "ratios": markdown(ratio_table(rows, False), left=2),
-        "rows": all_rows(rows),
-        "charts": "\n\n".join(f"![{text}](charts/{file})" for file, text in charts.items()),
-    }
-    for name, part in parts.items():
-        before, begin, rest = text.partition(f"<!-- begin {name} -->")
-        _, end, after = rest.partition(f"<!-- end {name} -->")
-        if not end:
-            raise SystemExit(f"{page} lacks <!-- begin {name} --> or <!-- end {name} -->")
-        text = f"{before}{begin}\n{part}\n{end}{after}"
-    page.write_text(text, encoding="utf-8")
+def machine_table(run: Result) -> Table:
+    return [["", ""], *map(list, run["machine"].items()), ["Run", run["effort"]]]
+
+
+def everything(run: Result) -> str:
+    rows = run["rows"]
+    sections = [
+        "# Results",
+        markdown(machine_table(run), left=2),
+        "## Targets",
+        score(rows),
+        markdown(ratio_table(rows, True), left=2),
+        "## Other ratios",
+        markdown(ratio_table(rows, False), left=2),
+        "## All rows",
+        all_rows(rows),
+    ]
+    return "\n\n".join(sections) + "\n"

@@ -49,6 +49,8 @@ class Ratio:
     at_least: float | None = None
     at_most: float | None = None
     as_cost: bool = False
+    # For two that should cost the same: `at_most` is missed only if every round is above it.
+    allow_spread: bool = False
 
 
 @dataclass

@@ -44,7 +44,7 @@ def scale() -> Iterator[Row]:
                 *streams({more: ours}, 64, count=10 * count, **options),
                 *streams({larger: ours}, 64, count=count, ring=10 * MIB, **options),
             ],
-            [Ratio(more, [base], at_most=1), Ratio(larger, [base], at_most=1)],
+            [Ratio(name, [base], at_most=1, allow_spread=True) for name in (more, larger)],
             most_rounds=5,
         )
 

@@ -1,0 +1,42 @@
+"""Why pyfence loses the rows that it does, from profiles. The manual shows a cause only while one
+of its rows is lost, and a row takes the first cause that has a pattern for it."""
+
+CAUSES = {
+    ("fifo/rate-*iB",): "`get` returns a copy, and the peer reads in place. So does `borrow`.",
+    ("arrays/pipe-*",): (
+        "`recv` returns a new array, which the kernel must zero and pyfence fill; `copy=False` "
+        "saves both. The peer also keeps all its memory, while pyfence gives back what is idle."
+    ),
+    ("threads/rate-*",): (
+        "`SimpleQueue` passes a reference. A `Fifo` copies the message in and out."
+    ),
+    ("calls/*",): (
+        "Most of the time is the method call and a new `int`, which a stable-ABI module cannot "
+        "reuse."
+    ),
+    ("c/rate-*",): (
+        "pyfence checks each length and position that it reads from shared memory; the peers trust "
+        "theirs."
+    ),
+    ("pipe/used-once",): (
+        "A pipe of pyfence has a file to create, map and lock. Keep one for many messages."
+    ),
+    ("latest/*-6MB",): (
+        "Each is one copy. pyzmq's own threads have moved the value before the timed read."
+    ),
+    ("pool/executor-*",): (
+        "`ProcessPoolExecutor` sends its tasks through a standard pipe, whatever its context."
+    ),
+    ("cpu/idle", "workers/idle"): (
+        "A sleeping wait wakes every 50 ms, to serve Ctrl-C and `close()` and to look for dead "
+        "peers. `PYFENCE_RECHECK_MS` lengthens that."
+    ),
+    ("cpu/paced-*",): (
+        "pyfence wakes for each message. A peer that sleeps between tries takes several at once, "
+        "and pays in delay."
+    ),
+    ("workers/death",): (
+        "The kernel closes a dead process's pipe at once. pyfence finds the death at its next "
+        "look, every 50 ms."
+    ),
+}
