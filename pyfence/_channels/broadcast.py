@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Self
 
 from .._core.backend import lib
+from .._core.forward import define
 from .._core.memory import in_range
 from . import forking, opening
 from .opening import DEFAULT_CAPACITY, Channel, ring_capacity
@@ -73,3 +74,4 @@ class Broadcast(Stream):
 
 
 accelerate_stream(Broadcast)
+define(globals())

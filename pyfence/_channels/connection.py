@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING, Self
 
 from .._core.backend import lib
+from .._core.forward import define
 from .._shm.errors import check
 from . import opening
 from .opening import DEFAULT_CAPACITY, Channel, ring_capacity
@@ -76,3 +77,4 @@ def Pipe(
 
 
 Pipe.__module__ = "pyfence"
+define(globals())

@@ -7,6 +7,7 @@ from errno import ENOENT
 from typing import TYPE_CHECKING, Any, Self
 
 from .._core.backend import accelerate, lib
+from .._core.forward import define
 from .._core.memory import in_range
 from .._core.timeout import Deadline
 from .._shm.errors import error_for
@@ -121,3 +122,4 @@ class Latest(Stream):
 
 accelerate_stream(Latest)
 accelerate(Latest, "channel receive", "peek peek_bytes")
+define(globals())

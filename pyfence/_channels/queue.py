@@ -9,6 +9,7 @@ from types import GenericAlias
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from .._core.backend import accelerate
+from .._core.forward import define
 from .._core.memory import whole_number
 from .._core.timeout import Deadline
 from .._shm.file import received
@@ -178,3 +179,4 @@ def _load(cls: type[Queue], file: object) -> Any:
 
 accelerate(Queue, "channel send", "put put_nowait put_bytes _send_pieces _offer")
 accelerate(Queue, "channel receive", "get get_nowait get_bytes _poll _take _gather")
+define(globals())

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 from .._core import hook
 from .._core.backend import lib
 from .._core.errors import LayoutError
+from .._core.forward import define
 from .._core.memory import count_of
 from .._core.timeout import RECHECK_NS, Deadline
 from .copy_request import UNSUBMITTED, Request
@@ -189,3 +190,6 @@ class CopyEngine:
 
     def __repr__(self) -> str:
         return f"<pyfence.CopyEngine {'closed' if self.closed else 'open'}>"
+
+
+define(globals())

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
 from .._core.backend import accelerate, ffi, lib
+from .._core.forward import define
 from .._core.hook import StandIn
 from .._core.memory import Memory, in_range, whole_number
 from .._core.timeout import Deadline
@@ -165,3 +166,4 @@ class MBarrier(Layout):
 
 
 accelerate(MBarrier, "mbarrier", "arrive wait wait_parity test_wait arrive_and_wait")
+define(globals())

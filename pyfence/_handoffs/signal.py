@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from .._atomics.scalar import SCALARS
 from .._core.backend import accelerate, fast, ffi, lib
+from .._core.forward import define
 from .._core.handle import Word
 from .._core.hook import StandIn
 from .._core.memory import Memory, view_of, whole_number
@@ -158,3 +159,4 @@ def put_signal(dest: Buffer, src: Buffer, signal: Signal, value: Integer, op: Op
 
 accelerate(Signal, "signal", "load set add wait_until")
 put_signal = fast("signal", put_signal)
+define(globals())

@@ -7,6 +7,7 @@ from threading import BrokenBarrierError
 from typing import TYPE_CHECKING, Any, Self
 
 from .._core.backend import ffi, lib
+from .._core.forward import define
 from .._core.memory import in_range
 from .arena import Arena
 from .base import Sync, nanoseconds, new_wait
@@ -137,3 +138,6 @@ class Barrier(Sync):
 
     def _summary(self) -> str:
         return "broken" if self.broken else f"{self.n_waiting} of {self.parties} waiting"
+
+
+define(globals())

@@ -35,7 +35,7 @@ def new_wait(operation: int, timeout_ns: int, condition: Any = ffi.NULL) -> Any:
 class Sync(Handle):
     """An object in an arena. Its state is a pyfence_sync."""
 
-    __slots__ = ("_arena", "_name")
+    __slots__ = ("_arena", "_lost", "_name")
 
     _KIND: ClassVar[str]
     _arena: Arena | None

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from .._core.backend import accelerate, ffi, lib, now
+from .._core.forward import define
 from .._core.handle import Lease
 from .._core.memory import whole_number
 from .arena import Arena, place, reopen
@@ -128,3 +129,4 @@ class Condition(Mutex):
 
 
 accelerate(Condition, "sync", GATE_CALLS)
+define(globals())

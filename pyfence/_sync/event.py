@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Self
 
 from .._core.backend import accelerate, ffi, lib
+from .._core.forward import define
 from .base import Sync, nanoseconds, new_wait
 
 
@@ -50,3 +51,4 @@ class Event(Sync):
 
 
 accelerate(Event, "sync", "set clear is_set wait")
+define(globals())

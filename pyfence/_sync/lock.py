@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Self
 
 from .._core.backend import accelerate, ffi, lib
+from .._core.forward import define
 from .arena import Arena
 from .base import GATE_CALLS, Gate, nanoseconds, new_wait
 
@@ -19,7 +20,7 @@ def this_thread() -> tuple[int, int]:
 class Mutex(Gate):
     """A lock, or a condition's handle on one."""
 
-    __slots__ = ("_lost",)
+    __slots__ = ()
 
     _ACQUIRE = _ENTER = lib._PYFENCE_WAIT_LOCK
 
@@ -131,3 +132,4 @@ class RLock(_Lock):
 
 accelerate(Lock, "sync", GATE_CALLS)
 accelerate(RLock, "sync", GATE_CALLS)
+define(globals())

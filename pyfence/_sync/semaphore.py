@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Self
 
 from .._core.backend import accelerate, ffi, lib
+from .._core.forward import define
 from .._core.memory import in_range
 from .base import GATE_CALLS, Gate
 
@@ -72,3 +73,4 @@ class BoundedSemaphore(Semaphore):
 
 accelerate(BoundedSemaphore, "sync", GATE_CALLS)  # first, so that it inherits no fast path
 accelerate(Semaphore, "sync", GATE_CALLS)
+define(globals())
