@@ -36,7 +36,7 @@ class Handle(Base):
 
     The base class counts the calls in flight, those of the fast paths and those through cffi
     alike. No Python code runs during one, so neither Ctrl-C nor a signal handler can come between
-    a call and its count.
+    a call and its count. Its _call() calls a C function with the state as first argument.
     """
 
     __slots__ = ("__weakref__", "_lease", "_unreleased")
@@ -70,10 +70,6 @@ class Handle(Base):
         if lease is None:
             raise self._closed_error()
         return lease
-
-    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Calls a C function with the state as first argument."""
-        return self._counted(function, (self._leased().state, *arguments))
 
     def _wait(self, deadline: Deadline, function: Callable[..., int], *arguments: Any) -> int:
         """Calls a C wait, whose last argument is its timeout, part by part. Returns its status."""

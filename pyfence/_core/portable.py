@@ -12,6 +12,7 @@ class Base:
     __slots__ = ("_callers", "_refusing")
 
     _closed_error: Callable[[], Exception]
+    _leased: Callable[[], Any]
 
     def _bind(
         self, state: int, length: int, scalar: int, writable: bool, shape: tuple[int, ...], /
@@ -36,3 +37,6 @@ class Base:
             return function(*arguments)
         finally:
             self._callers.remove(caller)
+
+    def _call(self, function: Callable[..., Any], /, *arguments: Any) -> Any:
+        return self._counted(function, (self._leased().state, *arguments))

@@ -5,6 +5,8 @@
 #include <pthread.h>
 #endif
 
+static PyObject *lease_name, *state_name;
+
 static PyObject *bind(PyObject *self, PyObject *args)
 {
     Handle *handle = (Handle *)self;
@@ -88,6 +90,44 @@ static PyObject *counted(PyObject *self, PyObject *const *args, Py_ssize_t nargs
     return result;
 }
 
+/* `self._leased().state`, which runs Python code only to raise or to tell the checker. */
+static PyObject *leased_state(PyObject *self)
+{
+    PyObject *lease = hooked() ? NULL : PyObject_GetAttr(self, lease_name), *state;
+
+    if (!lease || lease == Py_None) {
+        Py_XDECREF(lease);
+        PyErr_Clear();
+        if (!(lease = PyObject_CallMethod(self, "_leased", NULL)))
+            return NULL;
+    }
+    state = PyObject_GetAttr(lease, state_name);
+    Py_DECREF(lease);
+    return state;
+}
+
+/* Like counted(), with the state put before the arguments. */
+static PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t nargs)
+{
+    PyObject *pair[2], *state, *result;
+
+    if (nargs < 1)
+        return PyErr_Format(PyExc_TypeError, "pass a function and its arguments");
+    if (!(state = leased_state(self)))
+        return NULL;
+    if (!(pair[1] = PyTuple_New(nargs))) {
+        Py_DECREF(state);
+        return NULL;
+    }
+    pair[0] = args[0];
+    PyTuple_SetItem(pair[1], 0, state);
+    for (Py_ssize_t i = 1; i < nargs; i++)
+        PyTuple_SetItem(pair[1], i, Py_NewRef(args[i]));
+    result = counted(self, pair, 2);
+    Py_DECREF(pair[1]);
+    return result;
+}
+
 bool enter_in_full(Handle *handle)
 {
     return !hooked() && count_call(handle);
@@ -108,6 +148,7 @@ static PyMethodDef methods[] = {
     {"_refuse_calls", refuse_calls, METH_NOARGS, NULL},
     {"_in_use", in_use, METH_NOARGS, NULL},
     {"_counted", (PyCFunction)(void (*)(void))counted, METH_FASTCALL, NULL},
+    {"_call", (PyCFunction)(void (*)(void))call, METH_FASTCALL, NULL},
     {NULL, NULL, 0, NULL},
 };
 
@@ -125,6 +166,9 @@ PyObject *make_handle_type(void)
     PyType_Spec spec = {"pyfence._direct.Base", sizeof(Handle), 0,
                         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
 
+    if (!(lease_name = PyUnicode_InternFromString("_lease")) ||
+        !(state_name = PyUnicode_InternFromString("state")))
+        return NULL;
 #ifdef HAVE_FORK
     if (pthread_atfork(NULL, NULL, count_fork))
         return PyErr_NoMemory();
