@@ -19,7 +19,7 @@ from .._core.backend import fast, ffi, lib
 from .._core.errors import MessageTooLarge, PeerDied
 from .._core.handle import Handle, Lease
 from .._core.memory import count_of
-from .._core.timeout import Deadline
+from .._core.timeout import Deadline, seconds_of
 from .._core.views import Owner
 from .._shm.errors import error_for
 from .._shm.file import Description, describe
@@ -42,17 +42,27 @@ Step = Callable[[Any], int]  # takes a pyfence_channel_wait
 Convert = Callable[[memoryview | bytes], Any]  # takes a message
 
 _MOST_INLINE: int = lib._PYFENCE_CHANNEL_MOST_INLINE
-_BYTES, _SIZE = ffi.typeof("char[]"), ffi.typeof("uint64_t *")
-_uncleared = ffi.new_allocator(should_clear_after_alloc=False)
+_TOO_SMALL: int = lib.PYFENCE_TOO_SMALL
+_WAIT, _NULL = ffi.typeof("pyfence_channel_wait *"), ffi.NULL
+_poll_step, try_send = lib._pyfence_channel_poll_step, lib._pyfence_channel_try_send
+
+# Room for a short message, a view of that, and room for its length. A call takes one for itself, so
+# threads and signal handlers share none.
+_spare_rooms: list[tuple[Any, Any, Any]] = []
+
+
+def _new_room() -> tuple[Any, Any, Any]:
+    buffer = ffi.new("char[]", _MOST_INLINE)
+    return buffer, ffi.buffer(buffer), ffi.new("uint64_t *")
 
 
 def lenient(timeout: float | None) -> float | None:
     """To multiprocessing, a negative timeout is none at all."""
-    return 0 if isinstance(timeout, int | float) and timeout < 0 else timeout
+    return 0 if isinstance(timeout, (int, float)) and timeout < 0 else timeout
 
 
 def _new_wait(seconds: float) -> Any:
-    return ffi.new("pyfence_channel_wait *", [int(seconds * 1e9) if seconds < 1e9 else -1])
+    return ffi.new(_WAIT, (int(seconds * 1e9) if seconds < 1e9 else -1,))
 
 
 class End(Handle):
@@ -120,7 +130,7 @@ class End(Handle):
         return type(error) is TimeoutError
 
     def _ready(self, use: int) -> None:
-        if self.closed:
+        if getattr(self, "_lease", None) is None:
             raise self._closed_error()
         if not self._uses & use:
             raise OSError(f"connection is {'read' if use == SENDS else 'write'}-only")
@@ -167,14 +177,14 @@ class End(Handle):
             with suppress(OSError, ValueError):  # it is closed
                 self._call(lib._pyfence_channel_abandon, use, wait)
             raise
-        return int(status)
+        return status
 
     def _waiter(self, use: int, timeout: float | None, size: int = 0) -> Callable[[Step], int]:
         """A function that waits for a step to succeed. All calls of it share the timeout."""
-        deadline = Deadline(timeout)
-        if type(select.select) is BuiltinFunctionType or not deadline.seconds:
-            return partial(self._steps, use, _new_wait(deadline.seconds))
-        return partial(self._steps_through_select, use, size, deadline)
+        seconds = seconds_of(timeout)
+        if type(select.select) is BuiltinFunctionType or not seconds:
+            return partial(self._steps, use, _new_wait(seconds))
+        return partial(self._steps_through_select, use, size, Deadline(timeout))
 
     def _steps_through_select(self, use: int, size: int, deadline: Deadline, step: Step) -> int:
         """A library such as gevent has replaced select(), to run other work meanwhile."""
@@ -221,9 +231,14 @@ class End(Handle):
         if type(pieces) is Carrying:
             with pieces.sending(self._receivers_of(pieces)) as plain:
                 return self._send_pieces(plain, timeout)
-        if timeout is None and len(pieces) == 1 and type(data := pieces[0]) is bytes:
-            if not self._call(lib._pyfence_channel_try_send, data, len(data)):
+        if timeout is not None:
+            seconds_of(timeout)  # a bad one is refused even if there is no need to wait
+        if len(pieces) == 1 and type(data := pieces[0]) is bytes:
+            if not self._call(try_send, data, len(data)):
                 return
+        self._send_in_steps(pieces, timeout)
+
+    def _send_in_steps(self, pieces: Sequence[Buffer], timeout: float | None) -> None:
         with Spans(pieces) as spans:
             status = self._waiter(SENDS, timeout, spans.nbytes)(self._send_step(spans))
         self._check(status, SENDS, timeout)
@@ -291,7 +306,7 @@ class End(Handle):
     # Receiving.
 
     def _poll_step(self, wait: Any) -> Any:
-        return self._call(lib._pyfence_channel_poll_step, wait)
+        return self._call(_poll_step, wait)
 
     def _poll(self, timeout: float | None = 0.0) -> bool:
         """Whether receiving would return or raise at once."""
@@ -302,27 +317,35 @@ class End(Handle):
         return status != TIMEOUT
 
     def _try_take(self, attempt: Any = lib._pyfence_channel_try_recv) -> memoryview | bytes | None:
-        buffer, size = _uncleared(_BYTES, _MOST_INLINE), ffi.new(_SIZE)
-        status = self._call(attempt, buffer, _MOST_INLINE, size, ffi.NULL)
-        if status == lib.PYFENCE_TOO_SMALL:
+        try:
+            buffer, view, size = room = _spare_rooms.pop()
+        except IndexError:
+            buffer, view, size = room = _new_room()
+        data: memoryview | bytes | None = None
+        status = self._call(attempt, buffer, _MOST_INLINE, size, _NULL)
+        if status == _TOO_SMALL:
             owner = Owner(UNPIN)
-            status = self._call(attempt, buffer, _MOST_INLINE, size, view_at(owner.address))
-            if status == OK and view_at(owner.address).data:  # or a short one has come instead
-                return owner.view(not self._ONE_RECEIVER)
-        if status == OK:
-            return bytes(ffi.unpack(buffer, size[0]))
-        if status != TIMEOUT and status not in GONE:
+            pin = view_at(owner.address)
+            status = self._call(attempt, buffer, _MOST_INLINE, size, pin)
+            if status == OK and pin.data:  # or a short one has come instead
+                data = owner.view(not self._ONE_RECEIVER)
+        if status == OK and data is None:
+            data = view[: size[0]]
+        _spare_rooms.append(room)
+        if status > TIMEOUT and status not in GONE:
             raise self._problem(status, RECEIVES)
-        return None
+        return data
 
     def _take(self, timeout: float | None = None) -> memoryview | bytes:
         """Take the next message: in place, if it has a block of its own."""
-        if timeout is None and (data := self._try_take()) is not None:
-            return data
-        self._ready(RECEIVES)
-        wait_for = self._waiter(RECEIVES, timeout)
+        if timeout is not None:
+            self._ready(RECEIVES)
+            seconds_of(timeout)  # a bad one must not cost a message
+        wait_for = None
         while (data := self._try_take()) is None:
-            self._check(wait_for(self._poll_step), RECEIVES, timeout)
+            wait_for = wait_for or self._waiter(RECEIVES, timeout)
+            if status := wait_for(self._poll_step):
+                raise self._problem(status, RECEIVES, timeout)
         return data
 
     async def _atake(self) -> memoryview | bytes:
@@ -348,7 +371,7 @@ class End(Handle):
 
     def _receive_many(self, limit: int, timeout: float | None, convert: Convert) -> list[Any]:
         limit = count_of(limit, "limit", 1)
-        Deadline(timeout)  # which checks it
+        seconds_of(timeout)  # which checks it
         received: list[Any] = []
         try:
             self._ready(RECEIVES)

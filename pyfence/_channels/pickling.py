@@ -122,7 +122,7 @@ def loads(message: memoryview | bytes) -> Any:
             return pickle.load(_Reader(data))
     finally:
         del message  # or a traceback would keep its pin
-        if not arrays.KNOWN:
+        if not arrays.KNOWN and "numpy" in sys.modules:
             arrays.reducers()
 
 

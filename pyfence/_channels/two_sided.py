@@ -133,6 +133,8 @@ class Stream(End, Lender):
 
     def recv_bytes(self, maxlength: Integer | None = None, timeout: float | None = None) -> bytes:
         """Return the next message. One longer than `maxlength` ends all reading, with OSError."""
+        if maxlength is None:
+            return bytes(self._take(timeout))
         self._check_maxlength(maxlength)
         return self._at_most(maxlength, self._take(timeout))
 

@@ -10,11 +10,13 @@ import time
 from .backend import FOREVER_NS, RECHECK_NS, lib, now
 from .order import refuse_order
 
-__all__ = ["RECHECK_NS", "Deadline", "let_greenlets_run", "nap", "now"]
+__all__ = ["RECHECK_NS", "Deadline", "let_greenlets_run", "nap", "now", "seconds_of"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+
+_INFINITY = float("inf")
 
 
 def let_greenlets_run(seconds: float = 1e-3) -> bool:
@@ -31,36 +33,41 @@ def nap(seconds: float) -> None:
         lib._pyfence_os_nap(int(seconds * 1e9))
 
 
+def seconds_of(timeout: float | None) -> float:
+    """Checks a timeout. None is infinity."""
+    if timeout is None:
+        return _INFINITY
+    if type(timeout) is not float and type(timeout) is not int:
+        if isinstance(timeout, bool) or not hasattr(timeout, "__float__"):
+            raise TypeError(
+                f"timeout is {timeout!r}; pass a number of seconds, or None to wait for ever"
+            )
+        refuse_order(timeout, "timeout")
+    if not timeout >= 0:
+        raise ValueError(
+            f"timeout is {timeout!r}; pass 0 or more seconds, or None to wait for ever"
+        )
+    return float(FOREVER_NS if timeout > FOREVER_NS else timeout)
+
+
 class Deadline:
     """The end of a wait that starts now."""
 
     __slots__ = ("_end", "_part_end", "_start", "collected", "seconds")
 
     def __init__(self, timeout: float | None) -> None:
-        if timeout is None:
-            seconds = float("inf")
-        elif isinstance(timeout, bool) or not hasattr(timeout, "__float__"):
-            raise TypeError(
-                f"timeout is {timeout!r}; pass a number of seconds, or None to wait for ever"
-            )
-        elif not timeout >= 0:
-            raise ValueError(
-                f"timeout is {timeout!r}; pass 0 or more seconds, or None to wait for ever"
-            )
-        else:
-            refuse_order(timeout, "timeout")
-            seconds = float(min(timeout, FOREVER_NS))
-        self.seconds = seconds
+        self.seconds = seconds = seconds_of(timeout)
         self.collected = -1  # the oldest generation of garbage that this wait has collected
         self._part_end = FOREVER_NS
         self._start = now()
-        self._end = self._start + int(min(seconds * 1e9, FOREVER_NS))
+        self._end = self._start + (int(ns) if (ns := seconds * 1e9) < FOREVER_NS else FOREVER_NS)
 
     def next_ns(self) -> int:
         """How long the next part of the wait may take: 0 once the time is over."""
         if self._part_end <= (at := now()) < self._end and let_greenlets_run():
             at = now()
-        part = max(0, min(self._end - at, RECHECK_NS))
+        left = self._end - at
+        part = RECHECK_NS if left > RECHECK_NS else max(0, left)
         self._part_end = at + part
         return part
 

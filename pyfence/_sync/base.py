@@ -9,12 +9,14 @@ from .._core.backend import FOREVER_NS, ffi, lib
 from .._core.errors import OwnerDied
 from .._core.handle import Handle, Lease
 from .._core.memory import Memory
-from .._core.timeout import Deadline, let_greenlets_run
+from .._core.timeout import Deadline, let_greenlets_run, seconds_of
 from .._shm.errors import error_for
 from .._shm.file import KINDS, candidates
 from .arena import Arena, make, place, reopen
 
 AGAIN: int = lib._PYFENCE_AGAIN
+_TIMEOUT: int = lib.PYFENCE_TIMEOUT
+_new, _step = ffi.new, lib._pyfence_sync_step
 _WAIT = ffi.typeof("pyfence_sync_wait *")
 _STATE = ffi.typeof("pyfence_sync_state *")
 
@@ -25,11 +27,16 @@ def nanoseconds(timeout: float | None) -> int:
         return -1
     if hasattr(timeout, "__float__") and timeout < 0:
         return 0
-    return min(int(Deadline(timeout).seconds * 1e9), FOREVER_NS)
+    return min(int(seconds_of(timeout) * 1e9), FOREVER_NS)
 
 
 def new_wait(operation: int, timeout_ns: int, condition: Any = ffi.NULL) -> Any:
-    return ffi.new(_WAIT, (operation, timeout_ns, condition, AGAIN))
+    return _new(_WAIT, (operation, timeout_ns, condition, AGAIN))
+
+
+def endless(operation: int) -> Any:
+    """A wait without a timeout. Copying it is quicker than filling one in."""
+    return new_wait(operation, -1)[0]
 
 
 class Sync(Handle):
@@ -85,7 +92,7 @@ class Sync(Handle):
 
     def _look(self, check: bool = True) -> Any:
         """A pyfence_sync_state."""
-        state = ffi.new(_STATE)
+        state = _new(_STATE)
         self._call(lib._pyfence_sync_look, check, state)
         return state
 
@@ -103,22 +110,26 @@ class Sync(Handle):
         Python looks for signals after a call of C, but not when a function returns. So Ctrl-C
         either comes in here, and what was taken is given back, or finds the caller with it.
         """
-        _arena, sync = self._opened()
+        try:  # in this order, since close() drops the lease before the arena that keeps it valid
+            _arena, sync = self._arena, self._lease.state  # type: ignore[union-attr]
+        except AttributeError:
+            raise self._closed_error() from None
         try:
-            while wait.status == AGAIN:
-                if self._call(lib._pyfence_sync_step, wait) == AGAIN:
-                    let_greenlets_run()
+            while (status := self._call(_step, wait)) == AGAIN:
+                let_greenlets_run()
         except BaseException:
             lib._pyfence_sync_cancel(sync, wait)
             raise
-        if wait.status > lib.PYFENCE_TIMEOUT:
-            raise self._error(wait.status)
-        return not wait.status
+        if status > _TIMEOUT:
+            raise self._error(status)
+        return not status
 
     def _resume(self, begun: bytes) -> bool:
-        """Takes over from a fast path."""
+        """Takes over from a fast path, whose step has failed or is not the last."""
         wait = ffi.new(_WAIT)
         ffi.memmove(wait, begun, len(begun))
+        if wait.status != AGAIN:
+            raise self._error(wait.status)
         return self._finish(wait)
 
     def _identity(self) -> tuple[Any, ...]:
@@ -153,7 +164,7 @@ class Gate(Sync):
     __slots__ = ()
 
     _ACQUIRE: ClassVar[int]
-    _ENTER: ClassVar[int]
+    _ENTER: ClassVar[Any]  # an endless() wait
 
     def acquire(self, block: bool = True, timeout: float | None = None) -> bool:
         """Take it, waiting for up to `timeout` seconds if `block`. Returns whether it did.
@@ -168,7 +179,7 @@ class Gate(Sync):
 
     def __enter__(self) -> bool:  # type: ignore[override]
         """Take it, waiting for as long as that takes."""
-        return self._finish(new_wait(self._ENTER, -1))
+        return self._finish(_new(_WAIT, self._ENTER))
 
     def __exit__(self, kind: object = None, error: object = None, trace: object = None) -> None:  # type: ignore[override]
         """Give up what was taken."""

@@ -10,7 +10,9 @@ from typing import Any, Self
 from .._core.backend import accelerate, ffi, lib
 from .._core.forward import define
 from .arena import Arena
-from .base import GATE_CALLS, Gate, nanoseconds, new_wait
+from .base import GATE_CALLS, Gate, endless, nanoseconds, new_wait
+
+_release_if_mine = lib._pyfence_lock_leave
 
 
 def this_thread() -> tuple[int, int]:
@@ -22,7 +24,7 @@ class Mutex(Gate):
 
     __slots__ = ()
 
-    _ACQUIRE = _ENTER = lib._PYFENCE_WAIT_LOCK
+    _ACQUIRE, _ENTER = lib._PYFENCE_WAIT_LOCK, endless(lib._PYFENCE_WAIT_LOCK)
 
     # For each thread whose Condition.wait() did not get the lock back, the releases that it owes.
     _lost: dict[tuple[int, int], int]
@@ -44,21 +46,19 @@ class Mutex(Gate):
                 raise AssertionError("this thread does not hold the RLock; acquire it first")
             raise ValueError("the Lock is not held, so it was released too many times")
 
-    def _left_or_lost(self) -> bool:
-        if not self._call(lib._pyfence_lock_leave):
-            return True
+    def _was_lost(self) -> bool:
         owed = self._lost.pop(this_thread(), 0)
         if owed > 1:
             self._lost[this_thread()] = owed - 1
         return owed > 0
 
     def _give_up(self) -> None:
-        if not self._left_or_lost():
+        if self._call(_release_if_mine) and not self._was_lost():
             self._release_anyway()
 
     def _leave(self) -> None:
         """A forked child may leave a block that its parent has entered, and is still in."""
-        if not self._left_or_lost():
+        if self._call(_release_if_mine) and not self._was_lost():
             state = self._look(check=False)
             if state.depth or (state.value and not state.damaged):
                 self._release_anyway()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from .._core.backend import accelerate, ffi, lib
 from .._core.forward import define
 from .._core.memory import in_range
-from .base import GATE_CALLS, Gate
+from .base import GATE_CALLS, Gate, endless
 
 if TYPE_CHECKING:
     from .._core.types import Integer
@@ -28,7 +28,7 @@ class Semaphore(Gate):
     __slots__ = ()
 
     _KIND = "Semaphore"
-    _ACQUIRE, _ENTER = lib._PYFENCE_WAIT_PERMIT, lib._PYFENCE_WAIT_BORROW
+    _ACQUIRE, _ENTER = lib._PYFENCE_WAIT_PERMIT, endless(lib._PYFENCE_WAIT_BORROW)
 
     def __init__(self, value: Integer = 1) -> None:
         self._place(_permits(value))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from queue import Empty, Full
@@ -11,12 +10,13 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from .. import _channels, _sync
 from .._atomics.atomic import AtomicI64
-from .._channels.end import AGAIN, TIMEOUT, End, Step, lenient
+from .._channels.end import AGAIN, TIMEOUT, End, Step, lenient, try_send
 from .._channels.messages import Spans, flat
 from .._channels.opening import SENDS
 from .._channels.pickling import dumps
 from .._channels.shared_arrays import Carrying
 from .._core.backend import lib
+from .._core.timeout import seconds_of
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -109,12 +109,13 @@ class JoinableQueue(Queue[T]):
             self._send_pieces((data,), lenient(timeout) if block else 0)
 
     def _send_pieces(self, pieces: Sequence[Buffer], timeout: float | None = None) -> None:
-        plain = type(pieces) is not Carrying and timeout in (None, 0)
-        if plain and len(pieces) == 1 and type(data := pieces[0]) is bytes:
-            if not self._as_task(self._call, lib._pyfence_channel_try_send, data, len(data)):
+        if type(pieces) is Carrying:
+            return End._send_pieces(self, pieces, timeout)  # which comes back with plain ones
+        seconds_of(timeout)
+        if len(pieces) == 1 and type(data := pieces[0]) is bytes:
+            if not self._as_task(self._call, try_send, data, len(data)):
                 return
-        # With a timeout, even an endless one, this sends only by _send_step().
-        End._send_pieces(self, pieces, math.inf if timeout is None else timeout)
+        self._send_in_steps(pieces, timeout)
 
     def _send_step(self, spans: Spans) -> Step:
         return partial(self._send_once_there_is_room, super()._send_step(spans), spans.nbytes)
