@@ -214,7 +214,7 @@ void pyfence_os_wait(const void *word, unsigned size, uint64_t old, int64_t ns, 
         end_turn(WAITING, ns, locate(word, size));
 }
 
-void pyfence_os_wake(const void *word, unsigned size, bool all)
+bool pyfence_os_wake(const void *word, unsigned size, bool all)
 {
     uint64_t place = locate(word, size);
 
@@ -226,6 +226,7 @@ void pyfence_os_wake(const void *word, unsigned size, bool all)
             if (!all)
                 break;
         }
+    return true;
 }
 
 /* Nobody else runs meanwhile, so further polls would only repeat the first. */

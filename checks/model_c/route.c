@@ -235,9 +235,10 @@ void pyfence_os_wait(const void *word, unsigned size, uint64_t old, int64_t ns, 
     send(about("sleep", CALLER, word, size, size == 4 ? (void *)&narrow : &old));
 }
 
-void pyfence_os_wake(const void *word, unsigned size, bool all)
+bool pyfence_os_wake(const void *word, unsigned size, bool all)
 {
     send(about(all ? "wake all" : "wake one", CALLER, word, size, NULL));
+    return true;
 }
 
 /* One that is shorter than a millisecond bounds a spin, and runs out at once. */
@@ -256,6 +257,11 @@ int pyfence_spin_until(pyfence_poll poll, void *context, pyfence_timer *timer)
     (void)timer;
     send(about("poll", CALLER, route_arena, 0, NULL));
     return poll(context);
+}
+
+void pyfence_wake_sleepers(const void *word, unsigned size, bool all)
+{
+    send(about(all ? "wake all" : "wake one", CALLER, word, size, NULL));
 }
 
 void pyfence_spin_for(int64_t ns)

@@ -88,11 +88,26 @@ def test_with_a_coarse_clock():
     )
 
 
-def test_a_wait_spins_for_microseconds_whatever_a_pause_costs(tmp_path):
+def with_timed_pause(folder, program):
     flags = ["-iquote", SOURCES, "-include", STAND_INS / "timed_pause.h", "-pthread"]
-    run("gcc", *flags, STAND_INS / "timed_pause.c", *WAITS, "-o", tmp_path / "main")
+    run("gcc", *flags, STAND_INS / program, *WAITS, "-o", folder / "main")
+    return folder / "main"
+
+
+def test_a_wait_spins_for_microseconds_whatever_a_pause_costs(tmp_path):
+    main = with_timed_pause(tmp_path, "timed_pause.c")
     for pause_ns in (1, 15, 100):
-        assert 2000 < int(run(tmp_path / "main", pause_ns, timeout=60)) < 15000
+        assert 2000 < int(run(main, pause_ns, timeout=60)) < 15000
+
+
+def test_a_ping_pong_gets_back_to_spinning_however_slow_a_wake_up_is(tmp_path):
+    main = with_timed_pause(tmp_path, "slow_wake_ups.c")
+    for wake_up_us in (5, 15, 50, 150, 500, 1500):
+        for slow_moves, alone in [(2, 0), (9, 3), (40, 0), (301, 20), (1000, 0), (1033, 100)]:
+            printed = run(main, 1000 * wake_up_us, slow_moves, alone, timeout=60)
+            sleeps, thousandths_polling = map(int, printed.split())
+            assert sleeps <= 150, (wake_up_us, slow_moves)
+            assert slow_moves < 1000 or thousandths_polling <= 25, (wake_up_us, slow_moves)
 
 
 @pytest.fixture(scope="module")

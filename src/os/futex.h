@@ -14,8 +14,9 @@ extern "C" {
  * a wake-up could be missed it sleeps no longer than `backoff_ns`. */
 void pyfence_os_wait(const void *word, unsigned size, uint64_t old, int64_t ns, int64_t backoff_ns);
 
-/* Wakes one or all of those in pyfence_os_wait() on this word, in any process. */
-void pyfence_os_wake(const void *word, unsigned size, bool all);
+/* Wakes one or all of those in pyfence_os_wait() on this word, in any process. Returns false if
+ * it knows that there were none. */
+bool pyfence_os_wake(const void *word, unsigned size, bool all);
 
 #ifdef __cplusplus
 }

@@ -60,10 +60,10 @@ void pyfence_os_wait(const void *word, unsigned size, uint64_t old, int64_t ns, 
         pyfence_os_nap(pyfence_shorter(ns, backoff_ns));
 }
 
-void pyfence_os_wake(const void *word, unsigned size, bool all)
+bool pyfence_os_wake(const void *word, unsigned size, bool all)
 {
     (void)size;
-    syscall(SYS_futex, word, FUTEX_WAKE, all ? INT_MAX : 1, NULL, NULL, 0);
+    return syscall(SYS_futex, word, FUTEX_WAKE, all ? INT_MAX : 1, NULL, NULL, 0) > 0;
 }
 
 #endif

@@ -79,11 +79,10 @@ static bool wake(void *word, unsigned size, bool all, bool shared)
 }
 
 /* A word's sleepers are all of one kind, so the waker tries both and need not ask which. */
-void pyfence_os_wake(const void *word, unsigned size, bool all)
+bool pyfence_os_wake(const void *word, unsigned size, bool all)
 {
     pthread_once(&looked_up, look_up);
-    if (!wake((void *)word, size, all, false))
-        wake((void *)word, size, all, true);
+    return wake((void *)word, size, all, false) || wake((void *)word, size, all, true);
 }
 
 #endif

@@ -11,9 +11,10 @@ void pyfence_os_wait(const void *word, unsigned size, uint64_t old, int64_t ns, 
     pyfence_os_nap(pyfence_shorter(ns, backoff_ns));
 }
 
-void pyfence_os_wake(const void *word, unsigned size, bool all)
+bool pyfence_os_wake(const void *word, unsigned size, bool all)
 {
     (void)word, (void)size, (void)all;
+    return false;
 }
 
 #endif

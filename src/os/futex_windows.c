@@ -19,13 +19,14 @@ void pyfence_os_wait(const void *word, unsigned size, uint64_t old, int64_t ns, 
     WaitOnAddress((void *)word, &old, size, pyfence_milliseconds(ns));
 }
 
-void pyfence_os_wake(const void *word, unsigned size, bool all)
+bool pyfence_os_wake(const void *word, unsigned size, bool all)
 {
     (void)size;
     if (all)
         WakeByAddressAll((void *)word);
     else
         WakeByAddressSingle((void *)word);
+    return true;
 }
 
 #endif

@@ -17,7 +17,7 @@ void pyfence_crowd_wake_everybody(pyfence_crowd *crowd)
     pyfence_wake(&crowd->word);
     if (pyfence_atomic_i64_load(&crowd->followed_until, PYFENCE_RELAXED) > pyfence_os_now()) {
         pyfence_atomic_u32_fetch_add(&crowd->word, 2, PYFENCE_RELAXED);
-        pyfence_os_wake(&crowd->word, sizeof crowd->word, true);
+        pyfence_wake_sleepers(&crowd->word, sizeof crowd->word, true);
     }
 }
 

@@ -34,7 +34,7 @@ PYFENCE_HOT void pyfence_crowd_wake(pyfence_crowd *crowd, bool all)
 
     if (PYFENCE_RARELY(seen & 1) &&
         pyfence_atomic_u32_compare_exchange(&crowd->word, &seen, seen + 1, PYFENCE_RELAXED))
-        pyfence_os_wake(&crowd->word, sizeof crowd->word, all);
+        pyfence_wake_sleepers(&crowd->word, sizeof crowd->word, all);
 }
 
 /* Wakes everybody, whatever the bit says. It needs no fence before it. */

@@ -56,7 +56,7 @@ static inline void pyfence_wake(uint32_t *event)
     seen = pyfence_atomic_u32_load(event, PYFENCE_RELAXED);
     /* Whoever loses this race leaves the system call to the winner. */
     if (seen & 1 && pyfence_atomic_u32_compare_exchange(event, &seen, seen + 1, PYFENCE_RELAXED))
-        pyfence_os_wake(event, sizeof *event, true);
+        pyfence_wake_sleepers(event, sizeof *event, true);
 }
 
 #endif

@@ -30,6 +30,10 @@ int64_t pyfence_timer_backoff(const pyfence_timer *timer);
 /* Polls at least once, and for as long as that has lately paid off in this thread. */
 int pyfence_spin_until(pyfence_poll poll, void *context, pyfence_timer *timer);
 
+/* Wakes one or all of those who sleep on the word, and notes for this thread's next wait that an
+ * answer would take a wake-up. */
+void pyfence_wake_sleepers(const void *word, unsigned size, bool all);
+
 /* Spins without touching shared memory, unless spinning has lately failed in this thread. */
 void pyfence_spin_for(int64_t ns);
 

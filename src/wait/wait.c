@@ -42,11 +42,11 @@ static int wait_for_change(watch *w, int64_t timeout_ns)
     }                                                                                      \
     void pyfence_atomic_u##bits##_notify_one(const uint##bits##_t *word)                   \
     {                                                                                      \
-        pyfence_os_wake(word, sizeof *word, false);                                        \
+        pyfence_wake_sleepers(word, sizeof *word, false);                                  \
     }                                                                                      \
     void pyfence_atomic_u##bits##_notify_all(const uint##bits##_t *word)                   \
     {                                                                                      \
-        pyfence_os_wake(word, sizeof *word, true);                                         \
+        pyfence_wake_sleepers(word, sizeof *word, true);                                   \
     }
 
 WIDTH(32)

@@ -17,6 +17,7 @@ MODULES = [
     "arrays",
     "latest",
     "conditions",
+    "wakeups",
     "pools",
     "checker",
     "reorder",
