@@ -87,6 +87,7 @@ def test_hot_calls_run_no_python_frame():
         array.load((-1,)), array.add_at(b"\0", 1)
         fifo.put(b"1"), fifo.get(timeout=1.5), fifo.try_get(), fifo.try_put(buffer)
         fifo.get_into(buffer), fifo.put_many([b"1", b"2"]), fifo.get_many(2)
+        fifo.put_rows(buffer), fifo.get_rows(buffer)
         with fifo.reserve(1):
             pass
         with fifo.borrow():

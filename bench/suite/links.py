@@ -89,6 +89,17 @@ def fifo_batches(size: int, ring: int) -> Link:
     return _bare(shared.put_many, partial(shared.get_many, BATCH))
 
 
+def fifo_rows(size: int, ring: int) -> Link:
+    shared = _shared_fifo(ring)
+
+    def receiver() -> Callable[[], Any]:
+        out = numpy.empty((BATCH, size), numpy.uint8)
+        packed = memoryview(out).cast("B")
+        return lambda: packed[: shared.get_rows(out) * size]
+
+    return Link(lambda: shared.put_rows, receiver, views=True)
+
+
 def fifo_into(size: int, ring: int) -> Link:
     shared = _shared_fifo(ring)
     return _bare(shared.put, _into(size, shared.get_into))

@@ -175,6 +175,40 @@ def batches(link: Link, messages: list[Any]) -> list[Party]:
     return [producer, consumer]
 
 
+def packed(link: Link, messages: list[bytes]) -> list[Party]:
+    """A stream over a link that takes and gives many messages in one buffer."""
+    size, whole = len(messages[0]), b"".join(messages)
+
+    def producer() -> Work:
+        send_all = loop(SEND_ALL, send=link)
+
+        def first(count: int) -> Any:
+            part = whole[: count * size]
+            return numpy.frombuffer(part, numpy.uint8).reshape(count, size) if link.views else part
+
+        def work(count: int) -> None:
+            laps, rest = divmod(count, len(messages))
+            send_all(repeat(first(len(messages)), laps))
+            send_all([first(rest)])
+
+        return work
+
+    def consumer() -> Work:
+        get, wanted = link.receiver(), whole * 2
+
+        def work(count: int) -> None:
+            done = 0
+            while done < count * size:
+                got = get()
+                if not wanted.startswith(got, done % len(whole)):
+                    raise Failure(WRONG)
+                done += len(got)
+
+        return work
+
+    return [producer, consumer]
+
+
 def many_to_many(link: Link, producers: int, consumers: int) -> list[Party]:
     """Small objects. Each is compared on arrival, and their numbers must add up to those sent."""
     items = small_objects()

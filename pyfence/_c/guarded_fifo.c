@@ -7,8 +7,7 @@ static int locked(void *end)
     return pyfence_end_try_lock(end) ? PYFENCE_OK : PYFENCE_TIMEOUT;
 }
 
-/* The holder is copying one batch at most, so this ends soon. */
-static void lock(pyfence_end *end)
+void pyfence_end_lock(pyfence_end *end)
 {
     pyfence_timer timer = pyfence_timer_of(PYFENCE_FOREVER);
 
@@ -68,7 +67,7 @@ bool pyfence_guarded_reuse(pyfence_guarded *guarded, const pyfence_guarded *fres
     if (guarded->fifo.capacity != fresh->fifo.capacity ||
         guarded->fifo.readable != fresh->fifo.readable)
         return false;
-    lock(&guarded->producer);
+    pyfence_end_lock(&guarded->producer);
     guarded->fifo.released = fresh->fifo.released; /* the FIFO may have been made anew */
     pyfence_end_unlock(&guarded->producer);
     return true;
@@ -90,7 +89,7 @@ int pyfence_guarded_put(pyfence_guarded *guarded, const pyfence_span *messages, 
     uint64_t more;
     int status;
 
-    lock(&guarded->producer);
+    pyfence_end_lock(&guarded->producer);
     status = pyfence_fifo_put_many(&guarded->fifo, messages + *sent, count - *sent, &more, 0);
     *sent += more;
     return unlock(&guarded->producer, status);
@@ -98,7 +97,7 @@ int pyfence_guarded_put(pyfence_guarded *guarded, const pyfence_span *messages, 
 
 int pyfence_guarded_get(pyfence_guarded *guarded, void *buffer, uint64_t room, uint64_t *size)
 {
-    lock(&guarded->consumer);
+    pyfence_end_lock(&guarded->consumer);
     return unlock(&guarded->consumer, pyfence_fifo_get(&guarded->fifo, buffer, room, size, 0));
 }
 
@@ -114,15 +113,23 @@ static int add_to_batch(void *context, const void *data, uint64_t size)
     return PYFENCE_OK;
 }
 
+int pyfence_guarded_visit(pyfence_guarded *guarded, pyfence_fifo_visitor visit, void *context,
+                          uint64_t limit, pyfence_batch *batch)
+{
+    int status;
+
+    pyfence_end_lock(&guarded->consumer);
+    status = pyfence_fifo_peek_many(&guarded->fifo, visit, context, limit, &batch->to);
+    batch->from = pyfence_word(&guarded->fifo.shared->read);
+    return unlock(&guarded->consumer, status);
+}
+
 int pyfence_guarded_copy(pyfence_guarded *guarded, pyfence_batch *batch, uint64_t limit)
 {
     int status;
 
     batch->size = batch->count = batch->offsets[0] = 0;
-    lock(&guarded->consumer);
-    status = pyfence_fifo_peek_many(&guarded->fifo, add_to_batch, batch, limit, &batch->to);
-    batch->from = pyfence_word(&guarded->fifo.shared->read);
-    pyfence_end_unlock(&guarded->consumer);
+    status = pyfence_guarded_visit(guarded, add_to_batch, batch, limit, batch);
     return batch->count > batch->most || batch->size > batch->room ? PYFENCE_TOO_SMALL : status;
 }
 
@@ -130,7 +137,7 @@ int pyfence_guarded_consume(pyfence_guarded *guarded, const pyfence_batch *batch
 {
     pyfence_fifo *fifo = &guarded->fifo;
 
-    lock(&guarded->consumer);
+    pyfence_end_lock(&guarded->consumer);
     if (pyfence_word(&fifo->shared->read) != batch->from)
         return unlock(&guarded->consumer, PYFENCE_STATE);
     return unlock(&guarded->consumer, pyfence_fifo_consume_to(fifo, batch->to));
@@ -138,7 +145,7 @@ int pyfence_guarded_consume(pyfence_guarded *guarded, const pyfence_batch *batch
 
 int pyfence_guarded_shutdown(pyfence_guarded *guarded)
 {
-    lock(&guarded->producer); /* so that no put of this process overlaps it */
+    pyfence_end_lock(&guarded->producer); /* so that no put of this process overlaps it */
     return unlock(&guarded->producer, pyfence_fifo_shutdown(&guarded->fifo));
 }
 
@@ -148,7 +155,7 @@ int pyfence_guarded_borrow(pyfence_guarded *guarded, pyfence_pin *pin, uint64_t 
     const void *data;
     int status;
 
-    lock(&guarded->consumer);
+    pyfence_end_lock(&guarded->consumer);
     status = pyfence_fifo_peek(fifo, &data, &pin->size, 0);
     if (status == PYFENCE_OK) {
         pin->thread = thread;
@@ -164,7 +171,7 @@ int pyfence_guarded_reserve(pyfence_guarded *guarded, pyfence_pin *pin, uint64_t
     void *data;
     int status;
 
-    lock(&guarded->producer);
+    pyfence_end_lock(&guarded->producer);
     status = pyfence_fifo_reserve(&guarded->fifo, size, &data, 0);
     if (status == PYFENCE_OK) {
         pin->size = size;
@@ -181,7 +188,7 @@ int pyfence_guarded_finish(pyfence_pin *pin, bool publish, uint64_t size, bool v
     pyfence_fifo *fifo = &guarded->fifo;
     int status;
 
-    lock(&guarded->producer);
+    pyfence_end_lock(&guarded->producer);
     if (guarded->producer.open != pin)
         return unlock(&guarded->producer, PYFENCE_STATE);
     guarded->producer.open = NULL;
@@ -211,7 +218,7 @@ void pyfence_guarded_unpin(void *untyped)
 
     if (!end)
         return;
-    lock(end);
+    pyfence_end_lock(end);
     if (pin->forks == pin->guarded->forks)
         unlink_pin(pin->guarded, end, pin);
     pin->end = NULL;
@@ -221,7 +228,7 @@ void pyfence_guarded_unpin(void *untyped)
 
 static bool has_pins(pyfence_end *end)
 {
-    lock(end);
+    pyfence_end_lock(end);
     return unlock(end, end->pins > 0);
 }
 
@@ -239,7 +246,7 @@ int pyfence_guarded_why_full(pyfence_guarded *guarded, uint64_t thread, uint64_t
     for (int i = 0; i < 2 && status == PYFENCE_OK; i++) {
         const pyfence_pin *pin;
 
-        lock(ends[i]);
+        pyfence_end_lock(ends[i]);
         pin = oldest_of(ends[i], thread);
         if (ends[i]->open && ends[i]->open->thread == thread)
             status = PYFENCE_STATE;
@@ -259,7 +266,7 @@ int pyfence_guarded_why_empty(pyfence_guarded *guarded, uint64_t thread)
     for (int i = 0; i < 2; i++) {
         const pyfence_pin *pin;
 
-        lock(ends[i]);
+        pyfence_end_lock(ends[i]);
         pin = oldest_of(ends[i], thread);
         if (pin && pyfence_fifo_hold_starves(&guarded->fifo, pin->position))
             status = PYFENCE_INVALID;

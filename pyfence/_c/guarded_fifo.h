@@ -93,6 +93,13 @@ int pyfence_guarded_wait_message(pyfence_guarded *guarded, int64_t timeout_ns);
 }
 #endif
 
+/* The first step of pyfence_guarded_copy(), with any visitor. It sets the batch's positions. */
+int pyfence_guarded_visit(pyfence_guarded *guarded, pyfence_fifo_visitor visit, void *context,
+                          uint64_t limit, pyfence_batch *batch);
+
+/* The holder is copying one batch at most, so this ends soon. */
+void pyfence_end_lock(pyfence_end *end);
+
 PYFENCE_HOT bool pyfence_end_try_lock(pyfence_end *end)
 {
     return pyfence_atomic_u32_exchange(&end->locked, 1, PYFENCE_ACQUIRE) == 0;

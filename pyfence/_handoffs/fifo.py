@@ -19,6 +19,7 @@ from .._core.memory import Memory, count_of, snapshot, whole_number
 from .._core.timeout import Deadline
 from .._core.views import Lender, c_address
 from .layout import Layout
+from .rows import Rows
 
 if TYPE_CHECKING:
     from .._core.types import Buffer, Integer
@@ -79,6 +80,12 @@ class _Guards:
 
 
 _guards = _Guards()
+
+
+def _ends_batch_early(error: BaseException, sent: int) -> bool:
+    """A timeout does, after the first message. Any other exception goes on, with the count."""
+    error.sent = sent  # type: ignore[attr-defined]
+    return sent > 0 and isinstance(error, TimeoutError)
 
 
 class Fifo(Layout, Lender):
@@ -207,10 +214,31 @@ class Fifo(Layout, Lender):
         try:
             self._send(messages[first:], sent, Deadline(timeout))
         except BaseException as error:
-            if not (first + sent[0] and isinstance(error, TimeoutError)):
-                error.sent = first + sent[0]  # type: ignore[attr-defined]
+            if not _ends_batch_early(error, first + sent[0]):
                 raise
         return first + int(sent[0])
+
+    def put_rows(self, array: Buffer, timeout: float | None = None) -> int:
+        """Send each `array[i]` as one message, with no object made for it. Returns the number sent.
+
+        The array may have any strides. Timeouts and `.sent` are as in put_many().
+        """
+        return self._put_rows_from(array, 0, timeout)
+
+    def _put_rows_from(self, array: Buffer, first: int, timeout: float | None) -> int:
+        progress = ffi.new("pyfence_rows *", {"done": first})
+        try:
+            deadline = Deadline(timeout)
+            with Rows(array, "array", progress) as rows:
+                self._check_size(rows.size)
+                self._leased()
+                while progress.done < progress.count:
+                    if status := self._call(lib._pyfence_rows_put, progress):
+                        self._await_room(status, rows.size, rows.has_gaps, deadline)
+        except BaseException as error:
+            if not _ends_batch_early(error, progress.done):
+                raise
+        return int(progress.done)
 
     def _send(self, messages: Sequence[Buffer], sent: Any, deadline: Deadline | None) -> None:
         """Counts in `sent`. With no deadline it stops, without an error, where it would wait."""
@@ -363,6 +391,31 @@ class Fifo(Layout, Lender):
                 self._await_message(status, deadline)
         return int(size[0])
 
+    def get_rows(self, out: Buffer, timeout: float | None = None) -> int:
+        """Copy one message into each `out[i]`, and return how many. It waits for the first only.
+
+        It stops before a message that has not a row's length. If that is the first, the message
+        stays, and ValueError is raised.
+        """
+        deadline = Deadline(timeout)
+        progress, batch = ffi.new("pyfence_rows *"), ffi.new("pyfence_batch *")
+        while True:
+            with Rows(out, "out", progress, write=True) as rows:
+                self._leased()
+                if not progress.count:
+                    return 0
+                while status := self._call(lib._pyfence_rows_fill, progress, batch):
+                    if status == lib.PYFENCE_TOO_SMALL:
+                        raise ValueError(
+                            f"the next message has {progress.found} bytes and a row of out has "
+                            f"{rows.size}; the message stays, so take it with get()"
+                        )
+                    self._await_message(status, deadline)
+            # Consuming comes last, so that Ctrl-C on the way loses nothing.
+            filled: int = progress.done
+            if self._call(lib._pyfence_guarded_consume, batch) == _OK:
+                return filled
+
     def borrow(self, timeout: float | None = None) -> AbstractContextManager[memoryview]:
         """A `with` block that gives the next message as a read-only view in the ring.
 
@@ -417,4 +470,5 @@ class _Messages:
             raise StopIteration from None
 
 
-accelerate(Fifo, "fifo", "put try_put put_many get try_get get_many get_into reserve borrow")
+accelerate(Fifo, "fifo", "put try_put put_many put_rows reserve")
+accelerate(Fifo, "fifo", "get try_get get_many get_into get_rows borrow")

@@ -24,6 +24,10 @@ from .entrants import (
 FASTER_OBJECTS = partial(links.faster, objects=True)
 
 
+def both(maker: Maker) -> dict[str, Maker]:
+    return {"pyfence": maker, f"pyfence{ON_CFFI}": maker}
+
+
 def pickling(polls: str, **makers: Maker) -> Field:
     """Peers that take only bytes and never wait, with pickle and a loop round their calls."""
     mode = "polling" if polls == SPIN else "yielding"
@@ -40,7 +44,7 @@ MANY_TO_MANY = pickling(YIELD, subetha=ring_links.subetha_channel, cloudtoid=rin
 
 
 def pipe() -> Iterator[Row]:
-    ours = {"pyfence": links.pipe, f"pyfence{ON_CFFI}": links.pipe}
+    ours = both(links.pipe)
     yield Row(
         "pipe/rate-64B",
         "a stream of 64 B messages, by send_bytes and recv_bytes",
@@ -72,8 +76,8 @@ def pipe() -> Iterator[Row]:
     yield Row(
         "pipe/objects",
         "a stream of small tuples, by send and recv",
-        streams({"pyfence": links.pipe_objects} | peers, 64, messages=small_objects),
-        [Ratio("pyfence", list(peers), at_least=1)],
+        streams(both(links.pipe_objects) | peers, 64, messages=small_objects),
+        [Ratio("pyfence", list(peers), at_least=1), cffi_level_with("multiprocessing.Pipe")],
     )
     yield from counted("pipe", "pipe", targets=False)
 
@@ -85,10 +89,15 @@ def pipe_requests() -> Iterator[Row]:
         "a request and its reply under asyncio, with one in flight",
         [
             entrant("pyfence", lambda: requests.awaited(pf.Pipe, requests.by_arecv)),
+            entrant(f"pyfence{ON_CFFI}", lambda: requests.awaited(pf.Pipe, requests.by_arecv)),
             entrant(lasting, lambda: requests.awaited(fork.Pipe, requests.by_lasting_reader)),
             entrant(each_time, lambda: requests.awaited(fork.Pipe, requests.by_reader_each_time)),
         ],
-        [Ratio("pyfence", [lasting, each_time], at_least=2), Ratio("pyfence", [each_time])],
+        [
+            Ratio("pyfence", [lasting, each_time], at_least=2),
+            Ratio("pyfence", [each_time]),
+            Ratio(f"pyfence{ON_CFFI}", [lasting, each_time], at_least=1),
+        ],
     )
     yield Row(
         "pipe/used-once",
@@ -120,7 +129,7 @@ def queue() -> Iterator[Row]:
         field = ours | peers
         ratios = [Ratio(name, list(peers), at_least=1) for name in ours]
         ratios.append(Ratio("pyfence", ["multiprocessing.Queue"]))
-        if producers == 1:
+        if producers == consumers < 8:
             field[f"pyfence{ON_CFFI}"] = links.pf_queue_unbounded
             ratios.append(cffi_level_with("multiprocessing.Queue"))
         yield Row(
@@ -141,8 +150,12 @@ def queue() -> Iterator[Row]:
     yield Row(
         "queue/instances",
         "the same fields in a dataclass, from one process to another",
-        streams({"pyfence": links.pf_queue_unbounded} | peers, 128, messages=instances),
-        [Ratio("pyfence", list(peers), at_least=1), Ratio("pyfence", ["multiprocessing.Queue"])],
+        streams(both(links.pf_queue_unbounded) | peers, 128, messages=instances),
+        [
+            Ratio("pyfence", list(peers), at_least=1),
+            Ratio("pyfence", ["multiprocessing.Queue"]),
+            cffi_level_with("multiprocessing.Queue"),
+        ],
     )
     peers = {
         "faster-fifo": partial(FASTER_OBJECTS, batches=True),

@@ -78,6 +78,13 @@ def batched(field: Field, size: int, messages: Any = workloads.payloads) -> list
     return [entrant(name, partial(parties, maker)) for name, maker in field.items()]
 
 
+def packed(field: Field, size: int) -> list[Contender]:
+    def parties(maker: Maker) -> list[Party]:
+        return workloads.packed(maker(size, ring_for(size)), workloads.payloads(size))
+
+    return [entrant(name, partial(parties, maker)) for name, maker in field.items()]
+
+
 def trips(
     field: Field,
     size: int,

@@ -15,6 +15,7 @@ from .entrants import (
     counted,
     flags,
     memcpy,
+    packed,
     streams,
     trips,
 )
@@ -70,6 +71,16 @@ def rows(largest: int) -> Iterator[Row]:
         [
             Ratio("pyfence", ["pyfence, single calls"], at_least=2),
             Ratio("pyfence", list(peers), at_least=1),
+        ],
+    )
+    field = {"pyfence": links.fifo_rows, "subetha, yielding": ring_links.subetha_packed}
+    yield Row(
+        "fifo/rows-64B",
+        f"64 B messages as the rows of an array, up to {links.BATCH} in a call",
+        [*packed(field, 64), *streams({"pyfence, single calls": links.fifo}, 64)],
+        [
+            Ratio("pyfence", ["pyfence, single calls"], at_least=5),
+            Ratio("pyfence", ["subetha, yielding"], at_least=1),
         ],
     )
     yield Row(

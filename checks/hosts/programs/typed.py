@@ -48,6 +48,7 @@ def hand_offs() -> None:
         fifo.trim(one)
     fifo.put_many([data, np.float32(1), b"bytes"])
     assert [len(message) for message in fifo.get_many(many)] == [1, 400, 4, 5]
+    assert assert_type(fifo.put_rows(data), int) == assert_type(fifo.get_rows(data), int)
     assert pf.Fifo(kilobyte).capacity < pf.Fifo.nbytes(kilobyte)
 
     barrier = pf.MBarrier.create(np.zeros(64, np.uint64), zero, count=one)

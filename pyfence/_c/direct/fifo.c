@@ -1,9 +1,21 @@
 #include "direct.h"
 
-#include "../guarded_fifo.h"
+#include "../fifo_rows.h"
 #include "views.h"
 
-enum { PUT, TRY_PUT, PUT_MANY, GET, TRY_GET, GET_MANY, GET_INTO, RESERVE, BORROW };
+enum {
+    PUT,
+    TRY_PUT,
+    PUT_MANY,
+    PUT_ROWS,
+    GET,
+    TRY_GET,
+    GET_MANY,
+    GET_INTO,
+    GET_ROWS,
+    RESERVE,
+    BORROW
+};
 
 enum { BATCH = 64 };
 
@@ -154,11 +166,33 @@ static int put_batch(Handle *handle, PyObject *messages, Py_ssize_t count, Py_ss
     return status;
 }
 
+/* One of the many waits of a batch, which together stay a small part of its timeout. */
+static int await_more_room(Handle *handle, uint64_t room, PyObject *timeout, int64_t *patience)
+{
+    int status = await_fifo(handle, room, *patience);
+
+    if (timeout && timeout != Py_None)
+        *patience /= 2;
+    return status;
+}
+
+/* Ends a batch. Unless it is done or has raised, the method `rest` goes on with it. */
+static PyObject *sent_or_rest(PyObject *self, int status, Py_ssize_t sent, const char *rest,
+                              PyObject *messages, PyObject *timeout)
+{
+    if (status == PYFENCE_OK)
+        return PyLong_FromSsize_t(sent);
+    if (status != RAISED)
+        return PyObject_CallMethod(self, rest, "OnO", messages, sent, timeout ? timeout : Py_None);
+    note_on_error("sent", sent);
+    return NULL;
+}
+
 /* What it cannot send soon is the business of Fifo._put_from(). */
 static PyObject *put_many(PARAMETERS)
 {
     Handle *handle = (Handle *)self;
-    PyObject *timeout, *messages, *result = NULL;
+    PyObject *timeout, *messages, *result;
     Py_ssize_t count, sent = 0;
     int64_t patience;
     int status;
@@ -176,19 +210,10 @@ static PyObject *put_many(PARAMETERS)
         uint64_t room = 0;
 
         status = put_batch(handle, messages, count, &sent, &room);
-        if (status == PYFENCE_TIMEOUT) {
-            status = await_fifo(handle, room, patience);
-            if (timeout && timeout != Py_None)
-                patience /= 2; /* so that all the waits together stay a small part of it */
-        }
+        if (status == PYFENCE_TIMEOUT)
+            status = await_more_room(handle, room, timeout, &patience);
     }
-    if (status == PYFENCE_OK)
-        result = PyLong_FromSsize_t(sent);
-    else if (status == RAISED)
-        note_on_error("sent", sent);
-    else
-        result = PyObject_CallMethod(self, "_put_from", "OnO", messages, sent,
-                                     timeout ? timeout : Py_None);
+    result = sent_or_rest(self, status, sent, "_put_from", messages, timeout);
     Py_DECREF(messages);
     return result;
 }
@@ -344,6 +369,96 @@ static PyObject *get_into(PARAMETERS)
     return status == RAISED ? NULL : decline(&fifo_calls[GET_INTO], ARGUMENTS);
 }
 
+/* Holds a contiguous array that has rows, and none of them empty. */
+static bool acquire_rows(PyObject *array, Buffer *view, bool writable, pyfence_rows *rows)
+{
+    if (!acquire_buffer(array, view, writable))
+        return false;
+    if (view->len == 0 || view->exported.ndim == 0 || !view->exported.shape) {
+        let_go(view);
+        return false;
+    }
+    *rows = (pyfence_rows){{view->buf, 0, 0, NULL, NULL}, 0, 0, 0, 0};
+    rows->count = (uint64_t)view->exported.shape[0];
+    rows->first.itemsize = (uint64_t)view->len / rows->count;
+    rows->stride = (int64_t)rows->first.itemsize;
+    return true;
+}
+
+/* Sends rows or, given a batch, fills them. */
+static int move_rows(Handle *handle, pyfence_rows *rows, pyfence_batch *batch)
+{
+    bool is_long = rows->count * pyfence_ring_span(rows->first.itemsize) >= LONG_COPY;
+    PyThreadState *thread;
+    int status;
+
+    if (!enter(handle))
+        return DECLINE;
+    thread = is_long ? PyEval_SaveThread() : NULL;
+    status = batch ? pyfence_rows_fill(handle->state, rows, batch)
+                   : pyfence_rows_put(handle->state, rows);
+    if (thread)
+        PyEval_RestoreThread(thread);
+    leave(handle);
+    return is_long && PyErr_CheckSignals() < 0 ? RAISED : status;
+}
+
+/* What it cannot send soon is the business of Fifo._put_rows_from(). */
+static PyObject *put_rows(PARAMETERS)
+{
+    Handle *handle = (Handle *)self;
+    int status = PYFENCE_OK;
+    PyObject *timeout;
+    pyfence_rows rows;
+    int64_t patience;
+    Buffer view;
+
+    if (!optional(args, nargs, kwnames, 1, known.timeout, &timeout) ||
+        (patience = patience_of(timeout)) < 0 || !acquire_rows(args[0], &view, false, &rows))
+        return decline(&fifo_calls[PUT_ROWS], ARGUMENTS);
+    while (status == PYFENCE_OK && rows.done < rows.count)
+        if ((status = move_rows(handle, &rows, NULL)) == PYFENCE_TIMEOUT)
+            status = await_more_room(handle, rows.first.itemsize, timeout, &patience);
+    let_go(&view);
+    return sent_or_rest(self, status, (Py_ssize_t)rows.done, "_put_rows_from", args[0], timeout);
+}
+
+/* Consuming comes last, so that Ctrl-C during a long copy loses nothing. */
+static int fill_rows(Handle *handle, pyfence_rows *rows)
+{
+    pyfence_batch batch;
+    int status = move_rows(handle, rows, &batch);
+
+    if (status != PYFENCE_OK)
+        return status;
+    if (!enter(handle))
+        return DECLINE;
+    status = pyfence_guarded_consume(handle->state, &batch);
+    leave(handle);
+    return status;
+}
+
+static PyObject *get_rows(PARAMETERS)
+{
+    Handle *handle = (Handle *)self;
+    PyObject *timeout;
+    pyfence_rows rows;
+    int64_t patience;
+    Buffer view;
+    int status;
+
+    if (!optional(args, nargs, kwnames, 1, known.timeout, &timeout) ||
+        (patience = patience_of(timeout)) < 0 || !acquire_rows(args[0], &view, true, &rows))
+        return decline(&fifo_calls[GET_ROWS], ARGUMENTS);
+    if ((status = fill_rows(handle, &rows)) == PYFENCE_TIMEOUT &&
+        (status = await_fifo(handle, PYFENCE_FIFO_NONE, patience)) == PYFENCE_OK)
+        status = fill_rows(handle, &rows);
+    let_go(&view);
+    if (status == PYFENCE_OK)
+        return PyLong_FromUnsignedLongLong(rows.done);
+    return status == RAISED ? NULL : decline(&fifo_calls[GET_ROWS], ARGUMENTS);
+}
+
 static int pin_now(Handle *handle, pyfence_pin *pin, bool reserving, uint64_t size)
 {
     uint64_t thread = PyThread_get_thread_ident();
@@ -407,8 +522,8 @@ static PyObject *borrow(PARAMETERS)
 }
 
 Hot fifo_calls[] = {
-    HOT("put", put),           HOT("try_put", try_put), HOT("put_many", put_many),
-    HOT("get", get),           HOT("try_get", try_get), HOT("get_many", get_many),
-    HOT("get_into", get_into), HOT("reserve", reserve), HOT("borrow", borrow),
-    HOT(NULL, NULL),
+    HOT("put", put),           HOT("try_put", try_put),   HOT("put_many", put_many),
+    HOT("put_rows", put_rows), HOT("get", get),           HOT("try_get", try_get),
+    HOT("get_many", get_many), HOT("get_into", get_into), HOT("get_rows", get_rows),
+    HOT("reserve", reserve),   HOT("borrow", borrow),     HOT(NULL, NULL),
 };

@@ -1,0 +1,201 @@
+import array
+import mmap
+import signal
+import sys
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+from support import PATIENCE, forked, in_thread, needs_fork
+
+import pyfence as pf
+
+DTYPES = ["u1", ">i2", "f8", "c16", "?", "S5", "U3", "M8[s]", "u1,f4", "m8[s],u1"]
+
+
+def numbered(count, width=8):
+    return np.arange(count * width, dtype=np.uint64).reshape(count, width)
+
+
+@st.composite
+def views(draw):
+    """Slices, reversals and transpositions of arrays with random bytes."""
+    shape = draw(arrays.array_shapes(max_dims=4, min_side=0, max_side=5))
+    dtype = np.dtype(draw(st.sampled_from(DTYPES)))
+    memory = bytearray(draw(st.randoms()).randbytes(int(np.prod(shape)) * dtype.itemsize))
+    whole = np.frombuffer(memory, dtype).reshape(shape)
+    steps = tuple(slice(None, None, draw(st.sampled_from([1, 1, 2, -1]))) for _ in shape)
+    return memory, whole[steps].transpose(draw(st.permutations(range(len(shape)))))
+
+
+def bytes_of_rows(view):
+    raw = view.view(f"V{view.itemsize}")
+    return [raw[i : i + 1].tobytes() for i in range(len(view))]
+
+
+@given(views())
+def test_each_row_is_sent_as_the_bytes_that_numpy_gives(drawn):
+    _, view = drawn
+    fifo = pf.Fifo()
+    assert fifo.put_rows(view) == len(view)
+    fifo.shutdown()
+    assert list(fifo) == bytes_of_rows(view)
+
+
+@given(views())
+def test_filling_rows_writes_what_numpy_would_and_nothing_else(drawn):
+    memory, view = drawn
+    before, raw = bytes(memory), view.view(f"V{view.itemsize}")
+    messages = [bytes(255 - byte for byte in row) for row in bytes_of_rows(view)][:3]
+    for i, message in enumerate(messages):
+        raw[i : i + 1] = np.frombuffer(message, raw.dtype).reshape(raw[i : i + 1].shape)
+    wanted, memory[:] = bytes(memory), before
+    fifo = pf.Fifo()
+    fifo.put_many(messages)
+    assert fifo.get_rows(view, 0) == len(messages)
+    assert (memory, fifo.try_get()) == (wanted, None)
+
+
+def test_buffers_that_are_not_arrays_have_rows_too():
+    fifo, out = pf.Fifo(), array.array("H", [0] * 4)
+    assert fifo.put_rows(memoryview(b"aabbccdd").cast("H")[::-2]) == 2
+    assert (fifo.put_rows(b"xy"), fifo.get_rows(out)) == (2, 2)
+    assert (out.tobytes(), fifo.get_many(9)) == (b"ddbb\0\0\0\0", [b"x", b"y"])
+
+
+def test_a_message_of_another_length_ends_the_rows_and_stays():
+    fifo, out = pf.Fifo(), np.zeros((5, 2), "u1")
+    for other in b"", b"long":
+        fifo.put_many([b"ab", b"cd", other, b"ef"])
+        assert fifo.get_rows(out) == 2
+        with pytest.raises(ValueError, match=f"has {len(other)} bytes and a row of out has 2"):
+            fifo.get_rows(out)
+        assert (out.tobytes(), fifo.get_many(9)) == (b"abcd" + bytes(6), [other, b"ef"])
+
+
+@pytest.mark.parametrize(
+    ("bad", "error", "words"),
+    [
+        (np.zeros((2, 2), object), TypeError, "Python objects"),
+        (np.zeros(2, "M8[s],O"), TypeError, "Python objects"),
+        (np.zeros((), "u1"), ValueError, "no axes"),
+        ([b"a"], TypeError, "not a buffer"),
+    ],
+)
+def test_what_has_no_rows_of_bytes_is_refused(bad, error, words):
+    fifo = pf.Fifo()
+    fifo.put(b"m")
+    for call in fifo.put_rows, fifo.get_rows:
+        with pytest.raises(error, match=words):
+            call(bad)
+    assert fifo.get_many(9) == [b"m"]
+
+
+def test_out_must_be_writable_and_not_overlap_itself():
+    fifo = pf.Fifo()
+    fifo.put(b"m")
+    with pytest.raises(TypeError, match="read-only"):
+        fifo.get_rows(b"x")
+    with pytest.raises(ValueError, match="overlap"):
+        fifo.get_rows(np.lib.stride_tricks.as_strided(np.zeros(1, "u1"), (3,), (0,)))
+    assert fifo.get() == b"m"
+
+
+def test_too_long_a_row_is_refused_before_any_is_sent():
+    fifo = pf.Fifo(256)
+    with pytest.raises(pf.MessageTooLarge) as caught:
+        fifo.put_rows(np.zeros((2, 65), "u1"))
+    assert (caught.value.sent, fifo.try_get()) == (0, None)
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_timeout_gives_the_number_sent_and_raises_only_for_none(step):
+    fifo, rows = pf.Fifo(1024), numbered(100)[:, ::step]
+    sent = fifo.put_rows(rows, 0.01)
+    with pytest.raises(TimeoutError) as caught:
+        fifo.put_rows(rows, 0)
+    assert (0 < sent < 100, caught.value.sent) == (True, 0)
+    assert fifo.get_many(100) == bytes_of_rows(rows[:sent])
+
+
+def test_shutdown_and_close_end_both_calls():
+    fifo, rows = pf.Fifo(1024), numbered(100)
+    sender = in_thread(lambda: pytest.raises(BrokenPipeError, fifo.put_rows, rows).value.sent)
+    got = [fifo.get(PATIENCE)]
+    fifo.shutdown()
+    sent = sender.result(PATIENCE)
+    assert got + list(fifo) == bytes_of_rows(rows[:sent])
+    with pytest.raises(EOFError):
+        fifo.get_rows(rows)
+    fifo.close()
+    for call in fifo.put_rows, fifo.get_rows:
+        for given_rows in rows, rows[:0]:
+            with pytest.raises(ValueError, match="closed"):
+                call(given_rows)
+
+
+def test_the_array_is_let_go_even_by_a_call_that_raises():
+    fifo = pf.Fifo(256)
+    with mmap.mmap(-1, 4096) as memory:
+        with pytest.raises(TimeoutError) as first:
+            fifo.get_rows(memory, 0)
+        fifo.shutdown()
+        with pytest.raises(BrokenPipeError) as second:
+            fifo.put_rows(memory)
+    assert first.traceback and second.traceback and memory.closed
+
+
+@needs_fork
+@pytest.mark.parametrize(("count", "width", "step"), [(30_000, 8, 1), (3000, 6, 2), (40, 2000, 1)])
+def test_rows_cross_between_processes_in_order(count, width, step):
+    fifo = pf.Fifo.create(mmap.mmap(-1, 70_000))
+    rows = numbered(count, width)[:, ::step]
+    out, done = np.zeros_like(rows, order="F" if step > 1 else "C"), 0
+    with forked(lambda: fifo.put_rows(rows, PATIENCE)):
+        while done < count:
+            done += fifo.get_rows(out[done:], PATIENCE)
+    assert (out == rows).all()
+
+
+def test_threads_that_share_the_consuming_end_get_each_row_once():
+    fifo, rows = pf.Fifo(1 << 16), numbered(20_000)
+
+    def drain():
+        out, firsts = np.empty((5000, 8), np.uint64), []
+        with pytest.raises(EOFError):
+            while True:
+                firsts += out[: fifo.get_rows(out, PATIENCE), 0].tolist()
+        return firsts
+
+    consumers = [in_thread(drain) for _ in range(3)]
+    fifo.put_rows(rows, PATIENCE)
+    fifo.shutdown()
+    assert sorted(n for each in consumers for n in each.result(PATIENCE)) == rows[:, 0].tolist()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs pthread_kill")
+@pytest.mark.parametrize("rows", [np.broadcast_to(np.uint8(7), 1 << 40), np.zeros(1 << 26, "u1")])
+def test_ctrl_c_ends_a_long_put_and_tells_how_many_went(rows):
+    fifo, counts = pf.Fifo(1 << 16), []
+
+    def drain():
+        out = np.empty(4096, "u1")
+        with pytest.raises(EOFError):
+            while True:
+                counts.append(fifo.get_rows(out, PATIENCE))
+                if len(counts) == 3:
+                    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        consumer = in_thread(drain)
+        with pytest.raises(KeyboardInterrupt) as caught:
+            fifo.put_rows(rows)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    fifo.shutdown()
+    consumer.result(PATIENCE)
+    assert sum(counts) == caught.value.sent > 0
