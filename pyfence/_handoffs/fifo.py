@@ -13,6 +13,7 @@ from weakref import WeakSet, WeakValueDictionary
 
 from .._core.backend import accelerate, ffi, lib
 from .._core.errors import MessageTooLarge
+from .._core.forward import define
 from .._core.handle import Lease
 from .._core.hook import StandIn
 from .._core.memory import Memory, count_of, snapshot, whole_number
@@ -472,3 +473,4 @@ class _Messages:
 
 accelerate(Fifo, "fifo", "put try_put put_many put_rows reserve")
 accelerate(Fifo, "fifo", "get try_get get_many get_into get_rows borrow")
+define(globals())

@@ -73,7 +73,7 @@ def _kind_of_class(cls: type, *methods: str) -> int:
             _kind(_module(base), base.__name__)
             for base in cls.__mro__
             for name in methods
-            if not isinstance(vars(base).get(name, _kind), FunctionType | staticmethod)
+            if not issubclass(type(vars(base).get(name, _kind)), FunctionType | staticmethod)
         ),
         default=PLAIN,
     )
