@@ -191,6 +191,8 @@ def test_a_barrier_publishes_to_those_who_wait(waits, expected):
         lambda: pf.Signal().set(1),
         lambda: pf.MBarrier(1).arrive(),
         lambda: pf.Fifo(256).try_put(b""),
+        lambda: pf.Fifo(256).put_rows(b"x"),
+        lambda: pf.Fifo(256).get_rows(bytearray(1), 0),
     ],
 )
 def test_an_object_on_real_memory_is_refused(use):

@@ -113,6 +113,20 @@ def by_fifo():
     return lambda n: fifo.put(b"x"), lambda n: fifo.get()
 
 
+def by_fifo_rows():
+    """The rows are in shared memory too."""
+    fifo, rows = pf.Fifo.create(memory()), memoryview(memory()).cast("Q")
+
+    def post(n):
+        rows[0] = n
+        fifo.put_rows(rows[:1])
+
+    def wait(n):
+        assert (fifo.get_rows(rows[64:]), rows[64]) == (1, n)
+
+    return post, wait
+
+
 def by_shared_word():
     word = pf.AtomicU64.shared()
     return polled(lambda: word.load(pf.ACQUIRE), lambda n: word.exchange(n, pf.RELEASE))
@@ -141,6 +155,7 @@ WAYS = {
     "wait": by_sleeping,
     "pf.Signal": by_signal,
     "pf.Fifo": by_fifo,
+    "pf.Fifo, rows": by_fifo_rows,
     "pf.Queue": lambda: by_queue(pf.Queue()),
     "pf.Pipe": lambda: by_pipe(pf.Pipe()),
     "pf.Lock": lambda: guarded(pf.Lock()),
