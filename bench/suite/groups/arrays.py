@@ -9,12 +9,15 @@ from typing import Any
 import numpy
 
 from .. import KIB, MIB, links
-from ..crew import Party, Work, crew, die_with_parent, pf
+from ..calls import ON_CFFI
+from ..crew import Party, Work, die_with_parent, pf
 from ..row import Failure, Ratio, Row, size_text
 from ..workloads import WRONG, arrays
-from .entrants import memcpy, streams
+from .entrants import cffi_level_with, entrant, memcpy, streams
 
 TORCH = "torch.multiprocessing"
+STANDARD = "multiprocessing.Pipe"
+CFFI = f"pyfence{ON_CFFI}"
 VIEWS = "pyfence, copy=False"
 AHEAD = 4  # the batches that a queue holds
 
@@ -31,7 +34,7 @@ def pipe_arrays(size: int) -> Row:
     }
     if size <= MIB:  # beyond it, the rows of Fifo show the other peers
         field["pyfence, recv_bytes_into"] = links.pipe_into
-        field |= {"pyzmq": links.pyzmq, "multiprocessing.Pipe": links.mp_pipe_objects}
+        field |= {"pyzmq": links.pyzmq, STANDARD: links.mp_pipe_objects, CFFI: links.pipe_objects}
     return Row(
         f"arrays/pipe-{size_text(size, '')}",
         f"a stream of {size_text(size)} numpy arrays, by send and recv unless marked",
@@ -40,6 +43,7 @@ def pipe_arrays(size: int) -> Row:
             Ratio("pyfence", [copied], at_least=1),
             Ratio(VIEWS, [copied], at_least=1.5 if size >= MIB else None),
             Ratio("pyfence, in place", [in_place], at_least=1 if size == MIB else None),
+            *([cffi_level_with(STANDARD)] if size <= MIB else []),
         ],
         nbytes=size,
         most_rounds=3 if size > MIB else None,
@@ -51,7 +55,7 @@ def scalars() -> Row:
         return [("step", kind(number)) for number in range(links.BATCH)]
 
     ours, plain = "pyfence", "pyfence, with an int"
-    field = {ours: links.pipe_objects, "multiprocessing.Pipe": links.mp_pipe_objects}
+    field = {ours: links.pipe_objects, STANDARD: links.mp_pipe_objects, CFFI: links.pipe_objects}
     return Row(
         "arrays/scalar",
         'a stream of ("step", np.int64(n)), by send and recv',
@@ -59,7 +63,7 @@ def scalars() -> Row:
             *streams(field, 64, messages=partial(steps, numpy.int64)),
             *streams({plain: links.pipe_objects}, 64, messages=partial(steps, int)),
         ],
-        [Ratio(ours, [plain], at_most=2), Ratio(ours, ["multiprocessing.Pipe"])],
+        [Ratio(ours, [plain], at_most=2), Ratio(ours, [STANDARD]), cffi_level_with(STANDARD)],
     )
 
 
@@ -140,11 +144,15 @@ def tensors(largest: int) -> Iterator[Row]:
             ("queue", "put and get", queued_batches, ["pyfence", VIEWS, TORCH]),
             ("loader", "a DataLoader with one worker", loaded_batches, ["pyfence", TORCH]),
         ]:
+            ratios = [Ratio(who, [TORCH], at_least=target) for who in field[:-1]]
+            if (name, size) == ("queue", "small"):  # where the backend counts most
+                field.append(CFFI)
+                ratios.append(cffi_level_with(TORCH))
             yield Row(
                 f"arrays/{name}-tensors-{size}",
                 f"batches of {' × '.join(map(str, shape))} floats with labels, by {how}",
-                [crew(who, partial(parties, who, shape), warm_up=4 * AHEAD) for who in field],
-                [Ratio(who, [TORCH], at_least=target) for who in field[:-1]],
+                [entrant(who, partial(parties, who, shape), warm_up=4 * AHEAD) for who in field],
+                ratios,
             )
 
 

@@ -28,7 +28,7 @@ def copying(memory: mmap.mmap, signalled: bool) -> list[Party]:
         dest, *sources = (memoryview(memory)[i * size : (i + 1) * size] for i in range(4))
         for source, payload in zip(sources, payloads(size), strict=True):
             source[:] = payload
-        signal, put_signal = pf.Signal(), pf.put_signal
+        signal = pf.Signal()
 
         def work(count: int) -> Report:
             tail: list[float] = []
@@ -36,7 +36,7 @@ def copying(memory: mmap.mmap, signalled: bool) -> list[Party]:
             for block in timed_blocks(sources, count, tail):
                 for source in block:
                     if signalled:
-                        put_signal(dest, source, signal, 1, "add")
+                        pf.put_signal(dest, source, signal, 1, "add")
                     else:
                         dest[:] = source
                     if dest[-1] != source[-1]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 from uuid import uuid4
 
 import kickmsg
@@ -19,8 +20,9 @@ import zmq
 
 from ..calls import ON_CFFI
 from ..crew import Party, Report, Work, cleanup, folder, pf
-from ..row import Failure, Ratio, Row
-from ..workloads import WRONG, blocks, payloads
+from ..loops import loop
+from ..row import Ratio, Row
+from ..workloads import blocks, payloads
 from .entrants import entrant
 
 FRAME = 1920 * 1080 * 3
@@ -29,10 +31,14 @@ CELL = 48  # subetha's Cell holds 52 bytes at most
 
 @dataclass
 class Ends:
-    write: Callable[[bytes], object]
-    read: Callable[[], bytes]  # a value that has not been read yet
-    reread: Callable[[], bytes] | None = None
-    arrive: Callable[[bytes], None] = lambda _: None  # waits until read() need not
+    """The two objects, and the calls on them as their users write them."""
+
+    writer: Any
+    reader: Any
+    write: str
+    read: str  # a value that has not been read yet
+    reread: str | None = None
+    arrive: Callable[[bytes], None] = lambda _: None  # waits until `read` need not
 
 
 Opener = Callable[[], Ends]  # is called in the party's process
@@ -43,7 +49,7 @@ def latest(size: int) -> Opener:
     def open_() -> Ends:
         writer = pf.Latest.create()
         reader = pf.Latest.attach(writer.name)
-        return Ends(writer.send_bytes, reader.recv_bytes, reader.peek_bytes)
+        return Ends(writer, reader, "send_bytes", "recv_bytes()", "peek_bytes()")
 
     return open_
 
@@ -53,7 +59,7 @@ def cell(size: int) -> Opener:
 
     def open_() -> Ends:
         writer, reader = subetha.Cell(path, size), subetha.Cell.open(path, size)
-        return Ends(writer.set, reader.get, reader.get)
+        return Ends(writer, reader, "set", "get()", "get()")
 
     return open_
 
@@ -66,8 +72,8 @@ def blackboard(size: int) -> Opener:
         settings = kickmsg.BlackboardConfig()
         settings.capacity, settings.max_value_size = 1, size
         board = kickmsg.Blackboard.open_or_create("bench", name, settings)
-        writer, outcome = board.declare("key"), board.observe("key").read
-        return Ends(writer.write, read := lambda: outcome().data, read)
+        writer, reader = board.declare("key"), board.observe("key")
+        return Ends(writer, reader, "write", "read().data", "read().data")
 
     return open_
 
@@ -81,7 +87,7 @@ def topic(size: int) -> Opener:
         settings.max_subscribers, settings.sub_ring_capacity, settings.pool_size = 1, 1, 2
         settings.max_payload_size = size
         region = kickmsg.SharedRegion.create(name, kickmsg.ChannelType.PubSub, settings)
-        return Ends(kickmsg.Publisher(region).send, kickmsg.Subscriber(region).try_receive)
+        return Ends(kickmsg.Publisher(region), kickmsg.Subscriber(region), "send", "try_receive()")
 
     return open_
 
@@ -94,7 +100,7 @@ def conflating_msgq(size: int) -> Opener:
         os.environ.pop("OPENPILOT_PREFIX", None)  # which would move the file
         writer = msgq.pub_sock(name, room)
         reader = msgq.sub_sock(name, conflate=True, segment_size=room)
-        return Ends(writer.send, partial(reader.receive, True))
+        return Ends(writer, reader, "send", "receive(True)")
 
     return open_
 
@@ -112,69 +118,72 @@ def conflating_zmq(size: int) -> Opener:
             while not reader.poll(2000):  # conflation may drop even the last message
                 writer.send(value)
 
-        return Ends(writer.send, reader.recv, arrive=arrive)
+        return Ends(writer, reader, "send", "recv()", arrive=arrive)
 
     return open_
 
 
-def writes(ends: Ends, values: list[bytes], count: int) -> float:
-    """Afterwards one more value must arrive, whatever a peer does with a reader that is behind."""
-    write, began = ends.write, perf_counter()
-    for block in blocks(values, count):
-        for value in block:
-            write(value)
-    seconds, last = perf_counter() - began, uuid4().bytes + values[0][16:]
-    for _ in range(1000):
-        write(last)
-        ends.arrive(last)
-        if ends.read() == last:
-            return seconds
-    raise Failure(WRONG)
-
-
-def reads(ends: Ends, values: list[bytes], count: int) -> float:
-    """Each read follows a write, and is timed by itself. The clock's own time is taken off."""
-    read, seconds = ends.read, 0.0
-    for block in blocks(values, count):
-        for value in block:
-            ends.write(value)
-            ends.arrive(value)
-            before = perf_counter()
-            began = perf_counter()
-            found = read()
-            seconds += perf_counter() - began - (began - before)
-            if found != value:
-                raise Failure(WRONG)
-            del found
-    return max(seconds, 1e-9)
-
-
-def rereads(ends: Ends, values: list[bytes], count: int) -> float:
-    ends.write(value := values[count % len(values)])
-    read, began = ends.reread, perf_counter()
-    for _ in range(count):
-        found = read()
-    seconds = perf_counter() - began
-    if found != value:
+# Afterwards one more value must arrive, whatever a peer does with a reader that is behind.
+WRITES = """
+    def run(count):
+        began = perf_counter()
+        for block in blocks(values, count):
+            for value in block:
+                writer.{0.write}(value)
+        seconds, last = perf_counter() - began, uuid4().bytes + values[0][16:]
+        for _ in range(1000):
+            writer.{0.write}(last)
+            arrive(last)
+            if reader.{0.read} == last:
+                return seconds
         raise Failure(WRONG)
-    return seconds
+"""
+# Each read follows a write, and is timed by itself. The clock's own time is taken off.
+READS = """
+    def run(count):
+        seconds = 0.0
+        for block in blocks(values, count):
+            for value in block:
+                writer.{0.write}(value)
+                arrive(value)
+                before = perf_counter()
+                began = perf_counter()
+                found = reader.{0.read}
+                seconds += perf_counter() - began - (began - before)
+                if found != value:
+                    raise Failure(WRONG)
+                del found
+        return max(seconds, 1e-9)
+"""
+REREADS = """
+    def run(count):
+        writer.{0.write}(value := values[count % len(values)])
+        began = perf_counter()
+        for _ in range(count):
+            found = reader.{0.reread}
+        seconds = perf_counter() - began
+        if found != value:
+            raise Failure(WRONG)
+        return seconds
+"""
 
 
-def parties(maker: Maker, size: int, workload: Callable[..., float]) -> list[Party]:
+def parties(maker: Maker, size: int, workload: str) -> list[Party]:
     open_ = maker(size)
 
     def party() -> Work:
-        ends, values = open_(), payloads(size)
-        return lambda count: Report(workload(ends, values, count) / count)
+        ends, tools = open_(), {"perf_counter": perf_counter, "blocks": blocks, "uuid4": uuid4}
+        run = loop(workload.format(ends), values=payloads(size), **vars(ends), **tools)
+        return lambda count: Report(run(count) / count)
 
     return [party]
 
 
-def row(verb: str, title: str, workload: Callable[..., float], size: int, peers: Mapping) -> Row:
+def row(verb: str, title: str, workload: str, size: int, peers: Mapping) -> Row:
     field = {"pyfence": latest, **peers, f"pyfence{ON_CFFI}": latest}
     text = "6 MB" if size == FRAME else f"{size} B"
     # Most of such a trial is not timed, so calibration would make it last for seconds.
-    count = (16 if size == FRAME else 2000) if workload is reads else None
+    count = (16 if size == FRAME else 2000) if workload is READS else None
     return Row(
         f"latest/{verb}-{text.replace(' ', '')}",
         title.format(text),
@@ -192,6 +201,6 @@ def rows(largest: int) -> Iterator[Row]:
     cells = {"subetha, Cell": cell}
     board = {"kickmsg, Blackboard": blackboard}  # which refuses a frame
     for size, peers in [(CELL, cells), (64, board | sockets), (FRAME, sockets)]:
-        yield row("write", "replacing a value of {}", writes, size, peers)
-        yield row("read", "reading a new value of {}", reads, size, peers)
-    yield row("peek", "reading a value of {} again", rereads, CELL, cells | board)
+        yield row("write", "replacing a value of {}", WRITES, size, peers)
+        yield row("read", "reading a new value of {}", READS, size, peers)
+    yield row("peek", "reading a value of {} again", REREADS, CELL, cells | board)

@@ -6,9 +6,11 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from ..crew import Party, Work, crew, die_with_parent
+from ..calls import ON_CFFI
+from ..crew import Party, Work, die_with_parent
 from ..row import Failure, Ratio, Row
 from ..workloads import WRONG
+from .entrants import cffi_level_with, entrant
 
 STANDARD = "multiprocessing"
 WORKERS = 2
@@ -54,6 +56,7 @@ def caller(module: str, make: Callable[[Any], Map]) -> list[Party]:
 
 def rows(largest: int) -> Iterator[Row]:
     modules = {"pyfence": "pyfence.multiprocessing", STANDARD: STANDARD}
+    modules[f"pyfence{ON_CFFI}"] = modules["pyfence"]
     for name, title, make, target in [
         ("map", "Pool.map with chunks of one", pool_map, 3),
         ("apply", "Pool.apply", pool_apply, None),
@@ -63,6 +66,6 @@ def rows(largest: int) -> Iterator[Row]:
         yield Row(
             f"pool/{name}",
             f"a tiny task by {title}, with {WORKERS} workers",
-            [crew(who, partial(caller, module, make)) for who, module in modules.items()],
-            [Ratio("pyfence", [STANDARD], at_least=target)],
+            [entrant(who, partial(caller, module, make)) for who, module in modules.items()],
+            [Ratio("pyfence", [STANDARD], at_least=target), cffi_level_with(STANDARD)],
         )
