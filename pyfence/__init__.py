@@ -36,6 +36,7 @@ from ._atomics.fences import (
 from ._core.backend import ffi, lib
 from ._core.errors import Error, LayoutError, MessageTooLarge, OwnerDied, PeerDied
 from ._core.order import ACQ_REL, ACQUIRE, RELAXED, RELEASE, SEQ_CST, Order
+from ._info import get_include, info
 
 __version__ = "0.2.0"
 
@@ -98,32 +99,8 @@ __all__ = [
     "wmb",
 ]
 
-# Loaded on first use, so that importing pyfence costs only what fences and atomics need.
-_LAZY = {
-    "AtomicArray": "_atomics.array",
-    "CopyEngine": "_handoffs.copy_engine",
-    "Broadcast": "_channels",
-    "Connection": "_channels",
-    "Fifo": "_handoffs.fifo",
-    "Latest": "_channels",
-    "MBarrier": "_handoffs.mbarrier",
-    "Pipe": "_channels",
-    "Queue": "_channels",
-    "Segment": "_shm",
-    "SharedArray": "_shm",
-    "Signal": "_handoffs.signal",
-    "Barrier": "_sync",
-    "BoundedSemaphore": "_sync",
-    "Condition": "_sync",
-    "Event": "_sync",
-    "Lock": "_sync",
-    "RLock": "_sync",
-    "Semaphore": "_sync",
-    "get_include": "_info",
-    "info": "_info",
-    "put_signal": "_handoffs.signal",
-}
-
+# This module must stay a plain one with no __getattr__, or CPython stops specialising calls such as
+# pyfence.wmb(). So what is slow to import is only declared, and loads on first use.
 TYPE_CHECKING = False  # importing typing would double the import time
 if TYPE_CHECKING:
     # Only pickles name the unused modules. This is how PyInstaller and its like find them.
@@ -136,19 +113,31 @@ if TYPE_CHECKING:
     from ._handoffs.fifo import Fifo
     from ._handoffs.mbarrier import MBarrier
     from ._handoffs.signal import Signal, put_signal
-    from ._info import get_include, info
     from ._shm import Segment, SharedArray
     from ._sync import Barrier, BoundedSemaphore, Condition, Event, Lock, RLock, Semaphore
 else:
     del TYPE_CHECKING
 
-    def __getattr__(name):
-        if name == "model":
-            return __import__("model", globals(), None, ["check"], 1)
-        if name not in _LAZY:
-            raise AttributeError(f"module 'pyfence' has no attribute {name!r}")
-        globals()[name] = getattr(__import__(_LAZY[name], globals(), None, [name], 1), name)
-        return globals()[name]
-
-    def __dir__():
-        return sorted({*globals(), *_LAZY})
+    from ._declarations import (
+        AtomicArray,
+        Barrier,
+        BoundedSemaphore,
+        Broadcast,
+        Condition,
+        Connection,
+        CopyEngine,
+        Event,
+        Fifo,
+        Latest,
+        Lock,
+        MBarrier,
+        Pipe,
+        Queue,
+        RLock,
+        Segment,
+        Semaphore,
+        SharedArray,
+        Signal,
+        model,  # noqa: F401
+        put_signal,
+    )

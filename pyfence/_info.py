@@ -1,21 +1,22 @@
 """What this installation was built for, and where its headers are."""
 
-import itertools
-import os
-import re
-from typing import TypedDict
+from __future__ import annotations
 
-from . import __version__
+import os
+
 from ._core.backend import NAME, ffi, lib
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypedDict
 
-class Info(TypedDict):
-    version: str
-    architecture: str
-    compiler: str
-    backend: str
-    fallback: bool
-    fences: dict[str, str]
+    class Info(TypedDict):
+        version: str
+        architecture: str
+        compiler: str
+        backend: str
+        fallback: bool
+        fences: dict[str, str]
 
 
 def _text(pointer: object) -> str:
@@ -24,6 +25,8 @@ def _text(pointer: object) -> str:
 
 def _instruction(assembly: str) -> str:
     """GNU inline assembly as a person would write it."""
+    import re
+
     first_dialect = re.sub(r"\{(.*)\|.*\}", r"\1", assembly).replace("%%", "%")
     return first_dialect.replace(".4byte 0x0100000F", "pause") or "compiler barrier"
 
@@ -34,6 +37,10 @@ def info() -> Info:
     "fallback" is true on an architecture that pyfence does not know, where each fence is the
     compiler's sequentially consistent one and promises nothing about devices.
     """
+    import itertools
+
+    from . import __version__
+
     names = itertools.takewhile(bool, map(lib.pyfence_info_fence, itertools.count()))
     architecture = _text(lib.pyfence_info_architecture())
     return {

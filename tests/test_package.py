@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import pickle
 import pydoc
 import sys
 
@@ -99,10 +98,8 @@ def test_hot_calls_run_no_python_frame():
     assert frames == []
 
 
-@pytest.mark.skipif(not DIRECT, reason="there the package is a plain module")
-def test_the_package_pickles_by_name_as_cloudpickle_expects_of_a_module():
-    assert inspect.ismodule(pf)
-    assert pickle.loads(pickle.dumps(pf)) is pf
+def test_the_package_is_a_plain_module_which_cloudpickle_sends_by_name():
+    assert type(pf) is type(sys)
 
 
 def test_lib_runs_the_c_api():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._core.backend import accelerate
+from .._core.forward import define
 from .._core.hook import StandIn
 from .._core.memory import Memory
 from .._core.order import SEQ_CST, Order, checked_order
@@ -202,3 +203,4 @@ class AtomicArray(Words["Any"]):
 
 accelerate(AtomicArray, "array", HOT)
 accelerate(AtomicArray, "bulk", "add_at min_at max_at and_at or_at xor_at")
+define(globals())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 from .._core.backend import accelerate
+from .._core.forward import loading
 from .._core.handle import Word
 from .._core.hook import StandIn
 from .._core.memory import Memory, whole_number
@@ -47,7 +48,8 @@ class Atomic(Words[T], Word, Generic[T, V]):
     @classmethod
     def shared(cls, value: V | int = 0) -> Self:
         """A word that can be passed to other processes, as a multiprocessing.Value can."""
-        from .._sync import shared_word  # it stands on this layer, and is slow to import
+        with loading:
+            from .._sync import shared_word  # it stands on this layer, and is slow to import
 
         first = cls._type.operand(value)
         self = cls.from_buffer(*shared_word())

@@ -31,7 +31,7 @@ REFCOUNTED = sys.implementation.name == "cpython"
 try:
     if REFCOUNTED:
         # On either backend, and first: it holds _cffi, and refuses a second interpreter.
-        from .._direct import Package
+        from .._direct import configure, fast_path, set_declining
 
     # _cffi imports this from C, where PyInstaller and its like do not look.
     import _cffi_backend  # noqa: F401
@@ -73,7 +73,7 @@ def _recheck_ns() -> int:
 RECHECK_NS = _recheck_ns()
 
 if TYPE_CHECKING or REFCOUNTED:
-    from .._direct import Base, configure, fast_path, now, set_declining
+    from .._direct import Base, now
 else:
     from .portable import Base
 
@@ -81,7 +81,6 @@ else:
 
 if NAME == "direct":
     configure(tuple(Order), RECHECK_NS)
-    sys.modules["pyfence"].__class__ = Package
 
 
 def decline_all(on: bool) -> None:

@@ -25,27 +25,29 @@ if TYPE_CHECKING:
 # By name: the declared class or function, and the module to import for its definition.
 _declared: dict[str, tuple[Any, str]] = {}
 # By name: each definition so far. Ctrl-C during an import makes the module run again.
-_bodies: dict[str, list[dict[str, Any]]] = {}
+_bodies: dict[str, list[Any]] = {}
 
 # Threads that enter the layers at different modules would otherwise hold each other's import locks.
 # A fork waits too, as the child could never finish another thread's import.
-_loading = RLock()
+loading = RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+        before=loading.acquire, after_in_parent=loading.release, after_in_child=loading.release
     )
 
 
 def load(module: str) -> Any:
     """Imports a module of the package."""
-    with _loading:
+    with loading:
         __import__(f"pyfence.{module}")
     return sys.modules[f"pyfence.{module}"]
 
 
-def definition(name: str) -> dict[str, Any]:
-    """The members of a declared class. A declared function has one, "__call__"."""
-    load(_declared[name][1])
+def definition(name: str) -> Any:
+    """What a declared function calls, or the members of a declared class as a dict."""
+    declared, module = _declared[name]
+    if name not in _bodies or isinstance(declared, type):  # a class is filled in step by step
+        load(module)
     if name not in _bodies:
         raise ImportError(
             f"pyfence.{name} is used while this thread is loading it, as by a signal handler; "
@@ -64,7 +66,13 @@ class _Forward:
 
     def __get__(self, instance: object, cls: type | None = None) -> Any:
         owner, name = self._forward_to
-        body, declared = definition(owner), _declared[owner][0]
+        declared = _declared[owner][0]
+        try:
+            body = definition(owner)
+        except TypeError:
+            if cls and name == "__init_subclass__":  # its bases may clash with the defined ones
+                cls.__bases__ = (declared,)
+            raise
         if vars(declared).get(name) is self:  # a patch has put it back
             _install(declared, name, body)
         if name not in body:
@@ -96,6 +104,7 @@ def declare(module: str, name: str, base: type, members: str, slots: str = "") -
 
 def declare_function(module: str, function: Callable[..., Any]) -> Any:
     """`function` takes the place of the one in `module`, which it calls through definition()."""
+    function.__module__ = "pyfence"
     _declared[function.__name__] = function, module
     return function
 
@@ -159,7 +168,9 @@ def define(namespace: dict[str, Any]) -> None:
     sources = {
         name: it
         for name, it in namespace.items()
-        if name in _declared and it is not _declared[name][0] and it.__module__ == "pyfence"
+        if name in _declared
+        and it is not _declared[name][0]
+        and it.__module__.startswith("pyfence")
     }
     declared = {source: _declared[name][0] for name, source in sources.items()}
     namespace.update({name: declared[source] for name, source in sources.items()})
@@ -167,4 +178,4 @@ def define(namespace: dict[str, Any]) -> None:
         if isinstance(source, type):
             _fill(declared[source], source, tuple(declared.get(b, b) for b in source.__bases__))
         else:
-            _bodies[name] = [{"__call__": source}]
+            _bodies[name] = [source]

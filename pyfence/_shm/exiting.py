@@ -24,7 +24,6 @@ def _watch_child(_: object = None) -> None:
     util.Finalize(None, _child_exiting, exitpriority=-100)
 
 
-def watch() -> None:
-    atexit.register(lib._pyfence_process_exiting)
-    _watch_child()
-    util.register_after_fork(_watch_child, _watch_child)
+atexit.register(lib._pyfence_process_exiting)
+_watch_child()
+util.register_after_fork(_watch_child, _watch_child)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from weakref import ref
 
 from .._core.backend import ffi, lib
+from .._core.forward import define
 from .._core.handle import locators
 from .._core.memory import count_of
 from .._core.timeout import Deadline
@@ -133,3 +134,4 @@ def _locate(address: int) -> tuple[Segment, int] | None:
 
 
 locators.append(_locate)
+define(globals())

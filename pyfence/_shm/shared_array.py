@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, SupportsIndex, final
 
+from .._core.forward import define
 from .array_memory import Named, memory_of
 
 if TYPE_CHECKING:
@@ -68,3 +69,6 @@ class SharedArray(Named, _Base, metaclass=_ByMemory):
         """Open the whole array by its name. Raises FileNotFoundError after `timeout` seconds."""
         array: SharedArray = _numpy_side().attach(name, timeout)
         return array
+
+
+define(globals())

@@ -16,9 +16,7 @@ def scenario():
 model.check(scenario)  # raises Violation, and proposes pf.wmb() and pf.rmb()
 """
 
-from ._check import Result, at_end, check, outcomes
-from ._errors import Fix, Incomplete, Unsupported, Violation
-from ._memory import Memory
+from .._core.forward import load as _load
 
 __all__ = [
     "Fix",
@@ -31,3 +29,22 @@ __all__ = [
     "check",
     "outcomes",
 ]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._check import Result, at_end, check, outcomes
+    from ._errors import Fix, Incomplete, Unsupported, Violation
+    from ._memory import Memory
+else:
+    del TYPE_CHECKING
+
+    def __getattr__(name):
+        """`import pyfence` imports this module, so the checker itself loads on first use."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        modules = map(_load, ("model._check", "model._errors", "model._memory"))
+        globals()[name] = next(vars(each)[name] for each in modules if name in vars(each))
+        return globals()[name]
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -147,8 +147,6 @@ def _wants_the_class(frame: Any) -> bool:
 @functools.cache
 def _module_class(base: Any, module: str) -> type:
     models = MODELS[module]
-    if not base.__flags__ & 1 << 10:  # it is final, as pyfence's own is, which only adds speed
-        base = types.ModuleType
 
     def get(self: Any, name: str) -> Any:
         value = base.__getattribute__(self, name)

@@ -192,6 +192,5 @@ PYFENCE_HOT bool still_open(const Handle *handle)
 PyObject *raise_closed(Handle *handle);
 
 PyObject *make_handle_type(void);
-extern PyType_Spec package_spec;
 
 #endif

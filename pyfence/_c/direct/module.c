@@ -163,18 +163,13 @@ PyMODINIT_FUNC PyInit__cffi(void);
 
 static int execute(PyObject *module)
 {
-    PyObject *package;
-    bool failed;
-
     if (!claim_process() || !PyInit__cffi() || !intern_names())
         return -1;
     known.view_obj = getter_of(&PyMemoryView_Type, "obj");
     base = make_handle_type();
-    package = base ? PyType_FromSpecWithBases(&package_spec, (PyObject *)&PyModule_Type) : NULL;
-    failed = !package || PyModule_AddObjectRef(module, "Base", base) < 0 ||
-             PyModule_AddObjectRef(module, "Package", package) < 0 || add_views(module, base) < 0;
-    Py_XDECREF(package);
-    return failed ? -1 : 0;
+    if (!base || PyModule_AddObjectRef(module, "Base", base) < 0)
+        return -1;
+    return add_views(module, base) < 0 ? -1 : 0;
 }
 
 /* With multi-phase initialisation, execute() runs in every interpreter that imports the module. */
