@@ -28,11 +28,39 @@ static bool plain_number(PyObject *argument)
     return !(PyType_GetFlags(Py_TYPE(argument)) & Py_TPFLAGS_HEAPTYPE);
 }
 
+/* CPython keeps one object for each small int, in an array, so the address tells the value. */
+enum { LEAST_SMALL = -5, MOST_SMALL = 256, SMALL_SIZE = 4 * sizeof(void *) };
+
+void find_small_ints(void)
+{
+    uintptr_t span = 0;
+
+    for (long value = LEAST_SMALL; value <= MOST_SMALL; value++, span += SMALL_SIZE) {
+        uintptr_t at = (uintptr_t)PyLong_FromLong(value); /* never let go */
+
+        if (!span)
+            known.small_ints = at;
+        if (!at || at != known.small_ints + span)
+            return;
+    }
+    known.small_span = span;
+}
+
+PYFENCE_HOT bool is_small(PyObject *argument, long long *number)
+{
+    uintptr_t offset = (uintptr_t)argument - known.small_ints;
+
+    *number = (long long)(offset / SMALL_SIZE) + LEAST_SMALL;
+    return offset < known.small_span;
+}
+
 /* Reads an integer that a long long can hold. */
 PYFENCE_HOT bool signed_of(PyObject *argument, long long *number)
 {
     int overflow;
 
+    if (is_small(argument, number))
+        return true;
     if (!PyLong_CheckExact(argument) && !plain_number(argument))
         return false;
     *number = PyLong_AsLongLongAndOverflow(argument, &overflow);
@@ -43,6 +71,14 @@ PYFENCE_HOT bool signed_of(PyObject *argument, long long *number)
 }
 
 /* From fetch_add on, an operand of either sign wraps. */
+PYFENCE_HOT bool fits(long long number, int op, int bits, bool is_signed)
+{
+    if (number < 0 && !is_signed && op < OP_fetch_add)
+        return false;
+    bits -= is_signed && op < OP_fetch_add;
+    return bits >= 63 || (number >= -(1LL << bits) && number < 1LL << bits);
+}
+
 PYFENCE_HOT bool integer_of(PyObject *argument, int op, int bits, bool is_signed, uint64_t *value)
 {
     long long number;
@@ -50,10 +86,7 @@ PYFENCE_HOT bool integer_of(PyObject *argument, int op, int bits, bool is_signed
     if (!signed_of(argument, &number))
         return bits == 64 && !is_signed && unsigned_of(argument, value);
     *value = (uint64_t)number;
-    if (number < 0 && !is_signed && op < OP_fetch_add)
-        return false;
-    bits -= is_signed && op < OP_fetch_add;
-    return bits >= 63 || (number >= -(1LL << bits) && number < 1LL << bits);
+    return fits(number, op, bits, is_signed);
 }
 
 PYFENCE_HOT bool float_of(PyObject *argument, int bits, double *value)
@@ -74,13 +107,36 @@ PYFENCE_HOT PyObject *from_integer(uint64_t value, bool is_signed)
                                            : PyLong_FromUnsignedLongLong(value);
 }
 
-static PyObject *outcome(bool swapped, PyObject *seen)
+/* The pair that compare_exchange returns. It takes the reference to `seen`.
+ *
+ * Making and freeing a tuple costs as much as the rest of the call, so the last one is filled again
+ * if the program has let go of it, as zip() does. From 3.14 on a tuple keeps its hash, which the
+ * stable ABI cannot reset.
+ */
+PYFENCE_HOT PyObject *outcome(bool swapped, PyObject *seen)
 {
-    PyObject *pair = seen ? PyTuple_Pack(2, swapped ? Py_True : Py_False, seen) : NULL;
+    PyObject *pair;
+#ifndef Py_GIL_DISABLED
+    static PyObject *last[2];
 
+    if ((pair = last[swapped]) && Py_REFCNT(pair) == 1 && seen) {
+        PyTuple_SetItem(pair, 1, seen);
+        return Py_NewRef(pair);
+    }
+#endif
+    pair = seen ? PyTuple_Pack(2, swapped ? Py_True : Py_False, seen) : NULL;
     Py_XDECREF(seen);
+#ifndef Py_GIL_DISABLED
+    if (pair && Py_Version < 0x030E0000) {
+        Py_XDECREF(last[swapped]);
+        last[swapped] = Py_NewRef(pair);
+    }
+#endif
     return pair;
 }
+
+/* After a swap an integer word was seen to hold `expected`, whose object can be returned. */
+#define IS_INT(expected, type) ((type)0.5 == 0 && PyLong_CheckExact(expected))
 
 #define UPDATE(T, name, box)                                            \
     case OP_##name:                                                     \
@@ -97,13 +153,19 @@ static PyObject *outcome(bool swapped, PyObject *seen)
         return true;                                                                              \
     case OP_compare_exchange:                                                                     \
         *swapped = pyfence_atomic_##T##_compare_exchange(word, &first, (type)operands[1], order); \
-        *result = box(first);                                                                     \
+        *result = *swapped && IS_INT(args[0], type) ? Py_NewRef(args[0]) : box(first);            \
         return true;                                                                              \
         UPDATE(T, exchange, box)                                                                  \
         UPDATE(T, fetch_min, box)                                                                 \
         UPDATE(T, fetch_max, box)                                                                 \
         UPDATE(T, fetch_add, box)                                                                 \
         UPDATE(T, fetch_sub, box)
+
+#define INTEGER_CASES(T, type, box) \
+    COMMON(T, type, box)            \
+    UPDATE(T, fetch_and, box)       \
+    UPDATE(T, fetch_or, box)        \
+    UPDATE(T, fetch_xor, box)
 
 #define BOX_0(value) from_integer((uint64_t)(value), false)
 #define BOX_1(value) from_integer((uint64_t)(value), true)
@@ -117,10 +179,7 @@ static PyObject *outcome(bool swapped, PyObject *seen)
                 return false;                                                        \
         first = (type)operands[0];                                                   \
         switch (op) {                                                                \
-            COMMON(T, type, BOX_##is_signed)                                         \
-            UPDATE(T, fetch_and, BOX_##is_signed)                                    \
-            UPDATE(T, fetch_or, BOX_##is_signed)                                     \
-            UPDATE(T, fetch_xor, BOX_##is_signed)                                    \
+            INTEGER_CASES(T, type, BOX_##is_signed)                                  \
         }                                                                            \
         return false;                                                                \
     }
@@ -139,14 +198,19 @@ static PyObject *outcome(bool swapped, PyObject *seen)
         return false;                                               \
     }
 
+PYFENCE_HOT bool allowed(int op, const Handle *handle, int order)
+{
+    if (order < 0 || (op != OP_load && !handle->writable))
+        return false;
+    return op > OP_store || (order != PYFENCE_ACQ_REL &&
+                             order != (op == OP_load ? PYFENCE_RELEASE : PYFENCE_ACQUIRE));
+}
+
 /* `op` is a constant in each caller, which leaves one jump on the type. */
 PYFENCE_HOT bool apply(int op, const Handle *handle, uint64_t index, PyObject *const *args,
                        int order, PyObject **result, bool *swapped)
 {
-    if (order < 0 || (op != OP_load && !handle->writable))
-        return false;
-    if (op <= OP_store &&
-        (order == PYFENCE_ACQ_REL || order == (op == OP_load ? PYFENCE_RELEASE : PYFENCE_ACQUIRE)))
+    if (!allowed(op, handle, order))
         return false;
     switch (handle->scalar) { /* the usual counter, without the indirect jump */
         ON_INTEGER(u64, uint64_t, 0)
@@ -202,14 +266,86 @@ PYFENCE_HOT PyObject *call(int op, bool indexed, PARAMETERS)
     return done ? result : decline(indexed ? &array_calls[op] : &atomic_calls[op], ARGUMENTS);
 }
 
-#define DEFINE(name)                                \
-    static PyObject *atomic_call_##name(PARAMETERS) \
-    {                                               \
-        return call(OP_##name, false, ARGUMENTS);   \
-    }                                               \
-    static PyObject *array_call_##name(PARAMETERS)  \
-    {                                               \
-        return call(OP_##name, true, ARGUMENTS);    \
+#define ON_NUMBERS(T, type, is_signed)                                               \
+    case T: {                                                                        \
+        type *word = (type *)handle->state, first = (type)operands[0];               \
+        for (int i = 0; i < OPERANDS(op); i++)                                       \
+            if (PYFENCE_RARELY(!fits(operands[i], op, 8 * sizeof(type), is_signed))) \
+                return false;                                                        \
+        switch (op) {                                                                \
+            INTEGER_CASES(T, type, BOX_##is_signed)                                  \
+        }                                                                            \
+        return false;                                                                \
+    }
+
+/* The usual call: plain ints for an integer word. It runs no Python code, so while it has the GIL
+ * nothing can close the handle, and it need not be counted. False leaves it to call(). */
+PYFENCE_HOT bool apply_to_ints(int op, const Handle *handle, PyObject *const *args, int order,
+                               PyObject **result, bool *swapped)
+{
+    long long operands[2] = {0, 0};
+
+    for (int i = 0; i < OPERANDS(op); i++) {
+        int overflow;
+
+        if (is_small(args[i], &operands[i]))
+            continue;
+        if (PYFENCE_RARELY(!PyLong_CheckExact(args[i])))
+            return false;
+        operands[i] = PyLong_AsLongLongAndOverflow(args[i], &overflow);
+        if (PYFENCE_RARELY(overflow))
+            return false;
+    }
+    if (PYFENCE_RARELY(!needs_no_count(handle) || !allowed(op, handle, order)))
+        return false;
+    if (!PYFENCE_RARELY(handle->scalar != u64))
+        switch (handle->scalar) {
+            ON_NUMBERS(u64, uint64_t, 0)
+        }
+    switch (handle->scalar) {
+        INTEGERS(ON_NUMBERS)
+    }
+    return false;
+}
+
+typedef PyObject *Method(PARAMETERS);
+
+PYFENCE_HOT PyObject *call_on_ints(int op, int order, Method *otherwise, PyObject *self,
+                                   PyObject *const *args, Py_ssize_t nargs)
+{
+    PyObject *result = NULL;
+    bool swapped = false;
+
+    if (!apply_to_ints(op, (Handle *)self, args, order, &result, &swapped))
+        return otherwise(self, args, nargs, NULL);
+    return op == OP_compare_exchange ? outcome(swapped, result) : result;
+}
+
+/* Each step is a function of its own, so that the first saves no registers for the later ones. */
+#define DEFINE(name)                                                                              \
+    PYFENCE_COLD PyObject *any_##name(PARAMETERS)                                                 \
+    {                                                                                             \
+        return call(OP_##name, false, ARGUMENTS);                                                 \
+    }                                                                                             \
+    PYFENCE_COLD PyObject *ordered_##name(PARAMETERS)                                             \
+    {                                                                                             \
+        const int count = OPERANDS(OP_##name);                                                    \
+                                                                                                  \
+        if (PYFENCE_RARELY(kwnames || nargs != count + 1))                                        \
+            return any_##name(ARGUMENTS);                                                         \
+        return call_on_ints(OP_##name, order_of(args[count]), any_##name, self, args, count + 1); \
+    }                                                                                             \
+    static PyObject *atomic_call_##name(PARAMETERS)                                               \
+    {                                                                                             \
+        const int count = OPERANDS(OP_##name);                                                    \
+                                                                                                  \
+        if (PYFENCE_RARELY(kwnames || nargs != count))                                            \
+            return ordered_##name(ARGUMENTS);                                                     \
+        return call_on_ints(OP_##name, order_of(NULL), any_##name, self, args, count);            \
+    }                                                                                             \
+    static PyObject *array_call_##name(PARAMETERS)                                                \
+    {                                                                                             \
+        return call(OP_##name, true, ARGUMENTS);                                                  \
     }
 OPERATIONS(DEFINE)
 

@@ -58,7 +58,8 @@ extern Hot fence_calls[], atomic_calls[], array_calls[], bulk_calls[], fifo_call
 extern struct Known {
     PyObject *orders[PYFENCE_SEQ_CST + 1];
     PyObject *order, *timeout, *block, *op, *set, *add, *count, *obj, *base, *dtype, *numpy;
-    const PyGetSetDef *view_obj; /* memoryview.obj without a look-up, or NULL */
+    const PyGetSetDef *view_obj;      /* memoryview.obj without a look-up, or NULL */
+    uintptr_t small_ints, small_span; /* where CPython's small ints lie; 0 bytes if unknown */
     int64_t recheck_ns;
     uint64_t forks; /* ONE_FORK for each fork that led to this process */
     uint64_t idle;  /* the `users` of an open handle with no call in flight; if `hooked`, of none */
@@ -92,10 +93,12 @@ PYFENCE_HOT int order_of(PyObject *argument)
 {
     if (!argument)
         return PYFENCE_SEQ_CST;
-    for (int order = PYFENCE_RELAXED; order <= PYFENCE_SEQ_CST; order++)
-        if (argument == known.orders[order])
-            return order;
-    return -1;
+    return argument == known.orders[PYFENCE_ACQUIRE]   ? PYFENCE_ACQUIRE
+           : argument == known.orders[PYFENCE_RELEASE] ? PYFENCE_RELEASE
+           : argument == known.orders[PYFENCE_SEQ_CST] ? PYFENCE_SEQ_CST
+           : argument == known.orders[PYFENCE_RELAXED] ? PYFENCE_RELAXED
+           : argument == known.orders[PYFENCE_ACQ_REL] ? PYFENCE_ACQ_REL
+                                                       : -1;
 }
 
 /* Reads an int from 0 to 2^64 - 1. */
@@ -173,6 +176,17 @@ PYFENCE_HOT bool enter(Handle *handle)
     return enter_in_full(handle);
 }
 
+/* Whether a call that neither runs Python code nor lets go of the GIL may do without enter(). */
+PYFENCE_HOT bool needs_no_count(const Handle *handle)
+{
+#ifdef Py_GIL_DISABLED
+    (void)handle;
+    return false;
+#else
+    return handle->users == known.idle;
+#endif
+}
+
 PYFENCE_HOT void leave(Handle *handle)
 {
 #ifdef Py_GIL_DISABLED
@@ -191,6 +205,7 @@ PYFENCE_HOT bool still_open(const Handle *handle)
 /* Raises the class's error for a closed handle. Returns NULL. */
 PyObject *raise_closed(Handle *handle);
 
+void find_small_ints(void);
 PyObject *make_handle_type(void);
 
 #endif

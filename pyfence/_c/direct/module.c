@@ -166,6 +166,7 @@ static int execute(PyObject *module)
     if (!claim_process() || !PyInit__cffi() || !intern_names())
         return -1;
     known.view_obj = getter_of(&PyMemoryView_Type, "obj");
+    find_small_ints();
     base = make_handle_type();
     if (!base || PyModule_AddObjectRef(module, "Base", base) < 0)
         return -1;
