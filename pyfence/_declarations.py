@@ -34,7 +34,7 @@ Fifo = declare(
     "Fifo",
     Handle,
     f"{_LAYOUT} __iter__ capacity max_message shutdown put try_put put_many reserve trim "
-    "get try_get get_many get_into borrow",
+    "put_rows get try_get get_many get_into get_rows borrow",
     slots="_capacity _max_message",
 )
 MBarrier = declare(

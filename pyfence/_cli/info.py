@@ -1,15 +1,19 @@
 """Show the architecture, compiler and backend, and the instruction behind each fence."""
 
 import argparse
+from typing import TYPE_CHECKING
 
-from .._info import Info, info
+from .._info import info
+
+if TYPE_CHECKING:
+    from .._info import Info
 
 
-def run(args: argparse.Namespace) -> Info:
+def run(args: argparse.Namespace) -> "Info":
     return info()
 
 
-def render(report: Info) -> str:
+def render(report: "Info") -> str:
     lines = [
         f"pyfence {report['version']}",
         f"architecture  {report['architecture']}",
