@@ -303,3 +303,18 @@ def test_closing_during_use_never_touches_freed_memory():
         word.close()
         memory.close()
         assert "closed" in str(thread.exception(PATIENCE))
+
+
+def test_each_pair_from_compare_exchange_is_a_tuple_like_any_other():
+    word = pf.AtomicU64(1000)
+    kept = [word.compare_exchange(n, n + 1) for n in (1000, 1001, 7, 1002, 8)]
+    assert kept == [(True, 1000), (True, 1001), (False, 1002), (True, 1002), (False, 1003)]
+    hashes = [hash(word.compare_exchange(n, n + 1)) for n in range(1003, 1008)]
+    assert hashes == [hash((True, n)) for n in range(1003, 1008)]
+    assert type(pf.AtomicU8(1).compare_exchange(True, 0)[1]) is int
+    assert type(pf.AtomicF64(1).compare_exchange(1, 0)[1]) is float
+
+
+def test_small_integers_and_their_neighbours_keep_their_values():
+    word, values = pf.AtomicI16(), range(-10, 1100)
+    assert [(word.store(value), word.load())[1] for value in values] == list(values)
