@@ -34,9 +34,11 @@ def passes(*arguments, **env):
     run(sys.executable, *PYTEST, "-m", "not slow", *arguments, cwd=ROOT, **env)
 
 
-def test_with_the_files_of_macos(tmp_path):
+def test_with_the_files_and_the_python_of_macos(tmp_path):
     env = preload(tmp_path, "no_proc", "filled_holes", "silent_fifos")
-    assert python("import os; print(os.path.exists('/proc/self'))", **env) == "False\n"
+    env["PYTHONPATH"] = STAND_INS / "python_of_macos"
+    has = "import os; print(os.path.exists('/proc/self'), hasattr(os, 'waitid'))"
+    assert python(has, **env) == "False False\n"
     os.mkfifo(fifo := tmp_path / "fifo")
     hang_up = f"""if True:
         import os, select
@@ -48,7 +50,7 @@ def test_with_the_files_of_macos(tmp_path):
     assert python(hang_up, **env) == "[]\n"
     # macOS reserves by code of its own, and lets nobody mount.
     left_out = "is_reserved or figures or before_the_kernel_kills"
-    passes(*CHANNELS, "tests/sync", "-k", f"not ({left_out})", **env)
+    passes(*CHANNELS, "tests/sync", "tests/multiprocessing", "-k", f"not ({left_out})", **env)
 
 
 def test_where_holes_cannot_be_punched(tmp_path):

@@ -73,7 +73,7 @@ def test_a_slow_party_knows_whether_its_round_was_passed_or_reset(passed):
     with child(slow) as party:
         eventually(lambda: barrier.n_waiting == 1)
         os.kill(party.pid, signal.SIGSTOP)
-        os.waitid(os.P_PID, party.pid, os.WSTOPPED | os.WNOWAIT)
+        os.waitpid(party.pid, os.WUNTRACED)
         if passed:
             barrier.wait()
         barrier.reset()

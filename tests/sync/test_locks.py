@@ -206,7 +206,10 @@ def test_a_waiter_whose_turn_it_is_cannot_keep_it(kind, fate):
     with victim(lock.acquire) as waiter:
         time.sleep(0.15)
         os.kill(waiter.pid, fate)
-        os.waitid(os.P_PID, waiter.pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT)
+        if fate == signal.SIGSTOP:
+            os.waitpid(waiter.pid, os.WUNTRACED)
+        else:
+            waiter.join()
         lock.release()
         assert lock.acquire(False)
         kill(waiter)
