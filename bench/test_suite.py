@@ -121,12 +121,15 @@ def test_a_loss_to_any_peer_is_listed_with_its_cause_or_without():
             measured("new/row", FIELD | {"new": [1, 1, 1], "pyfence, in place": [0.5] * 3}),
             measured("level/row", FIELD | {"new": [1.9, 1.9, 3]}),
             measured("slow/backend", FIELD | {"pyfence, cffi backend": [100] * 3}),
+            measured("two/things", {"pyfence A": [1] * 3, "pyfence B": [4] * 3, "new": [2] * 3}),
             measured("no/calls", {"pyfence": [0] * 3, "new": [0] * 3}),
         ]
     )
     assert "won/row" not in text and "no/calls" not in text
     assert "| `threads/rate-64B` 0.50× new | `SimpleQueue` passes a reference." in text
-    assert "| `new/row` 0.50× new (in place: 2.00×) | The cause is not known. |" in text
+    assert "| `new/row` 0.50× new; in place 2.00×<br>" in text
+    assert "| The cause is not known. |" in text
+    assert "`two/things` (B) 0.50× new; A 2.00×" in text
     assert "within the spread: `level/row`." in text
     assert "behind `multiprocessing` in `slow/backend` 0.80×." in text
 

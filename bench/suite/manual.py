@@ -22,11 +22,12 @@ MAIN = [
     ("calls/fetch-add", "Atomic `fetch_add`", True),
     ("calls/compare-exchange", "Atomic `compare_exchange`", False),
     ("fifo/rate-64B", "`Fifo`, a stream of 64 B messages", True),
-    ("fifo/trip-8B", "`Fifo`, a round trip", True),
-    ("c/rate-8B", "FIFO in C, a stream of 8 B messages", False),
-    ("c/rate-64B", "FIFO in C, a stream of 64 B messages", True),
-    ("c/rate-4KiB", "FIFO in C, a stream of 4 KiB messages", False),
-    ("c/trip-8B", "FIFO in C, a round trip", False),
+    ("fifo/trip-64B", "`Fifo`, a round trip", True),
+    ("fifo/rows-64B", "`Fifo`, 64 B rows of an array", False),
+    ("c/rate-8B", "C, a stream of 8 B messages", False),
+    ("c/rate-64B", "C, a stream of 64 B messages", True),
+    ("c/rate-4KiB", "C, a stream of 4 KiB messages", False),
+    ("c/trip-8B", "C, a round trip", False),
     ("pipe/rate-64B", "`Pipe`, a stream of 64 B messages", True),
     ("pipe/trip-64B", "`Pipe`, a round trip", False),
     ("queue/1-to-1", "`Queue`, small tuples", True),
@@ -53,7 +54,7 @@ def _time(row: Result, name: str) -> str:
 
 
 def _mode(name: str) -> str:
-    return name.partition(", ")[2]
+    return "" if name.startswith("pyfence.") else name.removeprefix("pyfence").lstrip(", ")
 
 
 def _against(row: Result, prefix: str = "") -> Standing | None:
@@ -61,9 +62,8 @@ def _against(row: Result, prefix: str = "") -> Standing | None:
     return standing(row, modes(row)[0], other) if other else None
 
 
-def _what(row: Result, label: str) -> str:
-    mode = _mode(modes(row)[0])
-    return f"{label} ({mode})" if mode else label
+def _what(ours: str, label: str) -> str:
+    return f"{label} ({_mode(ours)})" if _mode(ours) else label
 
 
 def headline(run: Result, rows: Mapping[str, Result]) -> str:
@@ -72,7 +72,7 @@ def headline(run: Result, rows: Mapping[str, Result]) -> str:
         peer, standard = _against(rows[name]), _against(rows[name], STANDARD)
         table.append(
             [
-                label,
+                _what(modes(rows[name])[0], label),
                 f"{times(peer.speed)} {library(peer.other)}" if peer else "",
                 times(standard.speed) if standard else "",
             ]
@@ -88,7 +88,7 @@ def main_table(rows: Mapping[str, Result]) -> Table:
     table = [["", "pyfence", "fastest peer", "its time", "speed", "spread", STANDARD, "speed"]]
     for name, label, _ in MAIN:
         row = rows[name]
-        line = [_what(row, label), _time(row, modes(row)[0])]
+        line = [_what(modes(row)[0], label), _time(row, modes(row)[0])]
         if peer := _against(row):
             spread = f"{number(peer.low)}–{times(peer.high)}" if peer.low < peer.high else ""
             line += [peer.other, _time(row, peer.other), f"**{times(peer.speed)}**", spread]
@@ -109,10 +109,10 @@ def cause_of(name: str) -> str:
 
 
 def _lost(row: Result, lost: Standing) -> str:
-    text = f"`{row['name']}` {times(lost.speed)} {library(lost.other)}"
+    text = _what(lost.ours, f"`{row['name']}`") + f" {times(lost.speed)} {library(lost.other)}"
     best = fastest(row, modes(row))
     if best != lost.ours and _mode(best):
-        text += f" ({_mode(best)}: {times(standing(row, best, lost.other).speed)})"
+        text += f"; {_mode(best)} {times(standing(row, best, lost.other).speed)}"
     return text
 
 

@@ -63,5 +63,8 @@ def loss(row: Result, cffi: bool = False) -> Standing | None:
     ours, other = modes(row, cffi), fastest_peer(row, "multiprocessing" if cffi else "")
     if not ours or not other:
         return None
-    found = standing(row, ours[0], other)
+    # A row may have several of our things, as "pyfence Fifo" and "pyfence Pipe". The worst counts.
+    things = {library(name): name for name in reversed(ours) if name.startswith("pyfence ")}
+    standings = [standing(row, name, other) for name in [ours[0], *things.values()]]
+    found = min(standings, key=lambda each: each.speed)
     return found if found.speed < 1 else None

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from .. import MIB, links, workloads
+from ..calls import ON_CFFI
 from ..crew import Party
 from ..links import Maker
 from ..row import Ratio, Row
-from .entrants import BLOCKING, ICEORYX_EVENTS, entrant, streams, trips
+from .entrants import BLOCKING, ICEORYX_EVENTS, YIELDING, cffi_level_with, entrant, streams, trips
 
 # Each channel, with its counterpart in multiprocessing.
 CHANNELS = {
@@ -20,9 +21,13 @@ CHANNELS = {
 
 def one_core() -> Iterator[Row]:
     for channel, (ours, name, theirs) in CHANNELS.items():
-        field, ahead = {"pyfence": ours, name: theirs}, [Ratio("pyfence", [name], at_least=1)]
+        # A peer that polls without yielding would use up its time slice on each wait.
+        peers = {name: theirs, **(YIELDING if channel in ("Fifo", "Pipe") else {})}
+        field, ahead = {"pyfence": ours, **peers}, [Ratio("pyfence", list(peers), at_least=1)]
         row, title = f"one-core/{channel.lower()}", f"{channel}, 64 B, all on one core"
-        yield Row(f"{row}-trip", f"{title}: a round trip", trips(field, 64, cores=1), ahead)
+        contenders = trips(field | {f"pyfence{ON_CFFI}": ours}, 64, cores=1)
+        ratios = [*ahead, cffi_level_with(name)]
+        yield Row(f"{row}-trip", f"{title}: a round trip", contenders, ratios)
         readers = 3 if channel == "Broadcast" else 1
         if readers > 1:
             makers = {"pyfence": ours, name: links.mp_pipe_each}
