@@ -145,4 +145,8 @@ void pyfence_latest_seek(pyfence_channel *reader, uint64_t cursor, uint64_t miss
 }
 #endif
 
+/* After a try that found no message. True if one at most came since the last wait, so that the next
+ * is likely an answer, for which the caller may try again at once. That counts as a wait. */
+bool pyfence_channel_expect_answer(pyfence_channel *channel);
+
 #endif

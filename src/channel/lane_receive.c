@@ -91,6 +91,9 @@ int pyfence_lane_take(pyfence_channel *channel, pyfence_incoming *message)
         uint64_t cursor;
         int status = head(stream, &cursor, &it);
 
+        /* While waiting, so that a short message's two cache lines come together. */
+        if (status == PYFENCE_TIMEOUT && !pyfence_word(&channel->streak))
+            pyfence_prefetch_read((uintptr_t)pyfence_ring_word(stream->in->ring, cursor) + 64);
         if (status != PYFENCE_OK || !message)
             return status;
         message->size = it.record.size;

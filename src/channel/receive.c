@@ -80,6 +80,14 @@ int pyfence_channel_try_borrow(pyfence_channel *channel, pyfence_channel_view *v
     return status;
 }
 
+bool pyfence_channel_expect_answer(pyfence_channel *channel)
+{
+    if (channel->kind->wakes_one || pyfence_word(&channel->streak) > 1)
+        return false;
+    pyfence_word_set(&channel->streak, 0);
+    return true;
+}
+
 int pyfence_channel_poll_step(pyfence_channel *channel, pyfence_channel_wait *wait)
 {
     int status = pyfence_channel_has_message(channel);

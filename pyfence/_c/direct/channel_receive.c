@@ -1,4 +1,5 @@
 /* The hot calls that receive from a channel. */
+#include "brief_spin.h"
 #include "channel_steps.h"
 #include "pickles.h"
 
@@ -59,15 +60,32 @@ PYFENCE_COLD int copy_long(Call *call, void *buffer, uint64_t room, uint64_t *si
     return status;
 }
 
+/* It serves signals before each try, so that Ctrl-C loses no message. */
+static int receive_answer(Call *call, void *buffer, uint64_t room, uint64_t *size,
+                          pyfence_channel_view *view)
+{
+    int status = PYFENCE_TIMEOUT;
+    BriefSpin spin;
+
+    if ((uint64_t)call->wait.timeout_ns > 2 * BRIEF_SPIN_NS &&
+        pyfence_channel_expect_answer(call->handle->state) && begin_spin(&spin))
+        while (status == PYFENCE_TIMEOUT && keep_spinning(&spin))
+            if ((status = serve_signals(call)) == PYFENCE_OK)
+                status = attempt(call, buffer, room, size, view);
+    return status;
+}
+
 /* Waits for a message and copies it, with the GIL. PYFENCE_TOO_SMALL leaves it. */
 PYFENCE_HOT int receive(Call *call, void *buffer, uint64_t room, uint64_t *size,
                         pyfence_channel_view *view)
 {
-    int status;
+    int status = attempt(call, buffer, room, size, view);
 
-    while ((status = attempt(call, buffer, room, size, view)) == PYFENCE_TIMEOUT &&
-           call->timeout != one_look && (status = await_message(call)) == PYFENCE_OK) {
-    }
+    if (status == PYFENCE_TIMEOUT)
+        status = receive_answer(call, buffer, room, size, view);
+    while (status == PYFENCE_TIMEOUT && call->timeout != one_look &&
+           (status = await_message(call)) == PYFENCE_OK)
+        status = attempt(call, buffer, room, size, view);
     return status;
 }
 

@@ -1,4 +1,5 @@
 /* The hot calls that send on a Connection, a Broadcast or a Queue. */
+#include "brief_spin.h"
 #include "channel_steps.h"
 #include "pickles.h"
 
@@ -109,6 +110,7 @@ PYFENCE_HOT int put_object(Call *call, PyObject *self, PyObject *object, PyObjec
                          ? how(&call, self, args[0], timeout)              \
                          : DECLINE;                                        \
                                                                            \
+        note_sent();                                                       \
         if (status == PYFENCE_OK)                                          \
             Py_RETURN_NONE;                                                \
         return fail(&call, status, &channel_send_calls[index], ARGUMENTS); \

@@ -33,8 +33,7 @@ static bool may_block(void)
     return built_in;
 }
 
-/* Outside the handle, so that a handler can close it. */
-static int serve_signals(Call *call)
+int serve_signals(Call *call)
 {
     bool raised;
 

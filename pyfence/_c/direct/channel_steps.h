@@ -83,6 +83,9 @@ PYFENCE_HOT int end(Call *call, int status)
     return status;
 }
 
+/* Outside the handle, so that a handler can close it. It may give DECLINE or RAISED. */
+int serve_signals(Call *call);
+
 typedef int Step(pyfence_channel *channel, void *arguments, pyfence_channel_wait *wait);
 
 /* Makes steps without the GIL until one settles the wait. It may give DECLINE or RAISED. */

@@ -1,6 +1,7 @@
 #include "direct.h"
 
 #include "../fifo_rows.h"
+#include "brief_spin.h"
 #include "views.h"
 
 enum {
@@ -18,6 +19,8 @@ enum {
 };
 
 enum { BATCH = 64 };
+
+uint32_t answer_is_due;
 
 /* For work that keeps the GIL throughout. The lock is taken without the GIL only by another call in
  * flight, by another handle, or to finish a reservation. If there is none of those, the GIL is lock
@@ -94,6 +97,7 @@ PYFENCE_HOT int put_within(Handle *handle, PyObject *data, int64_t patience)
         (status = await_fifo(handle, (uint64_t)view.len, patience)) == PYFENCE_OK)
         status = put_now(handle, &view);
     let_go(&view);
+    note_sent();
     return status;
 }
 
@@ -301,10 +305,63 @@ PYFENCE_HOT int get_now(Handle *handle, Receipt *receipt)
     return status;
 }
 
+/* One message at most since the last wait is a conversation. In a stream, the consumer does better
+ * to stay away from the lines that the producer is writing. */
+PYFENCE_HOT bool expect_answer(Handle *handle)
+{
+    uint64_t *streak;
+    bool converses;
+
+    if (!enter(handle))
+        return false;
+    streak = &((pyfence_guarded *)handle->state)->fifo.streak;
+    if ((converses = pyfence_word(streak) <= 1))
+        pyfence_word_set(streak, 0);
+    leave(handle);
+    return converses;
+}
+
+/* Only a hint. It also asks for the line after the header's, so that the two come together. */
+PYFENCE_HOT bool seems_empty(Handle *handle)
+{
+    const pyfence_fifo *fifo;
+    uint64_t position;
+    bool empty;
+
+    if (!enter(handle))
+        return false;
+    fifo = &((pyfence_guarded *)handle->state)->fifo;
+    if ((empty = (position = pyfence_fifo_cursor(fifo)) != PYFENCE_FIFO_NONE)) {
+        const uint64_t *header = pyfence_ring_word(pyfence_fifo_ring(fifo), position);
+
+        pyfence_prefetch_read((uintptr_t)header + 64);
+        empty = !pyfence_word(header);
+    }
+    leave(handle);
+    return empty;
+}
+
+/* It serves signals before each try, so that Ctrl-C loses no message. */
+static int get_answer(Handle *handle, Receipt *receipt)
+{
+    BriefSpin spin;
+
+    if (expect_answer(handle) && begin_spin(&spin))
+        while (keep_spinning(&spin)) {
+            if (PyErr_CheckSignals() < 0)
+                return RAISED;
+            if (!seems_empty(handle))
+                return get_now(handle, receipt);
+        }
+    return PYFENCE_TIMEOUT;
+}
+
 PYFENCE_HOT int get_within(Handle *handle, Receipt *receipt, int64_t patience)
 {
     int status = patience < 0 ? DECLINE : get_now(handle, receipt);
 
+    if (status == PYFENCE_TIMEOUT && patience > 2 * BRIEF_SPIN_NS)
+        status = get_answer(handle, receipt);
     if (status == PYFENCE_TIMEOUT &&
         (status = await_fifo(handle, PYFENCE_FIFO_NONE, patience)) == PYFENCE_OK)
         status = get_now(handle, receipt);
