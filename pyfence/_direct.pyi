@@ -1,6 +1,5 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from types import ModuleType
 from typing import Any, Self, final
 
 from typing_extensions import disjoint_base
@@ -21,9 +20,6 @@ class Owner:
     @property
     def address(self) -> int: ...
     def view(self, readonly: bool, /) -> memoryview: ...
-
-@final
-class Package(ModuleType): ...
 
 def fast_path(
     group: str, name: str, twin: Callable[..., Any], doc: bytes, owner: type | None, /

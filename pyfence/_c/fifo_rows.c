@@ -2,11 +2,12 @@
 
 #include "handoff/strided.h"
 #include "handoff/view.h"
+#include "wait/sleep.h"
 
 enum {
-    SPANS = 128,          /* rows for one wake-up at most */
-    SPAN_BYTES = 1 << 16, /* likewise, so that a sleeping consumer starts early on long ones */
-    STEP_BYTES = 1 << 20
+    RUN_BYTES = 1 << 15, /* for one wake-up, so that a sleeping consumer starts early */
+    STEP_BYTES = 1 << 20,
+    PREFETCH_DISTANCE = 4096 /* a row takes nanoseconds, and a line from another core far longer */
 };
 
 static char *row_at(const pyfence_rows *rows, uint64_t number)
@@ -19,27 +20,55 @@ static uint64_t least(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
+static bool is_packed(const pyfence_footprint *row)
+{
+    return row->contiguous || !row->nbytes;
+}
+
 bool pyfence_rows_are_packed(const pyfence_rows *rows)
 {
     pyfence_footprint row;
 
-    return !pyfence_view_measure(&rows->first, &row) && (row.contiguous || !row.nbytes);
+    return !pyfence_view_measure(&rows->first, &row) && is_packed(&row);
+}
+
+/* After a put, which has checked the FIFO and found out how far the consumer is: the further rows
+ * that fit before the consumer and the ring's end need no checks of their own. */
+static void put_run(pyfence_fifo *fifo, pyfence_rows *rows, uint64_t size, uint64_t most)
+{
+    pyfence_ring ring = pyfence_fifo_ring(fifo);
+    uint64_t *write = &fifo->shared->write, position = pyfence_word(write);
+    uint64_t span = pyfence_ring_span(size), vacant = ring.lap - (position - fifo->released), room;
+    uintptr_t row = (uintptr_t)row_at(rows, rows->done), stride = (uintptr_t)rows->stride;
+    uint64_t count;
+
+    if (!pyfence_ring_holds(ring, position) || !pyfence_ring_within(ring, fifo->released, position))
+        return;
+    room = least(least(vacant, RUN_BYTES), ring.capacity - pyfence_ring_offset(ring, position));
+    count = room < 8 ? 0 : least(most, (room - 8) / span);
+    for (uint64_t i = 0; i < count; i++, row += stride, vacant -= span) {
+        unsigned char *payload = pyfence_ring_payload(ring, position);
+
+        if (vacant > PREFETCH_DISTANCE + 256) {
+            pyfence_prefetch_write((uintptr_t)payload + PREFETCH_DISTANCE);
+            pyfence_prefetch_write((uintptr_t)payload + PREFETCH_DISTANCE + 64);
+        }
+        pyfence_copy(payload, (const void *)row, size);
+        position = pyfence_ring_publish(ring, position, position, PYFENCE_RECORD_MESSAGE, size);
+        pyfence_word_set(write, position);
+    }
+    rows->done += count;
+    pyfence_wake(fifo->readable);
 }
 
 static int put_packed(pyfence_fifo *fifo, pyfence_rows *rows, uint64_t size, uint64_t end)
 {
-    uint64_t most = least(SPANS, SPAN_BYTES / pyfence_ring_span(size) + 1);
-    pyfence_span spans[SPANS];
     int status = PYFENCE_OK;
 
-    while (status == PYFENCE_OK && rows->done < end) {
-        uint64_t count = least(most, end - rows->done), sent;
-
-        for (uint64_t i = 0; i < count; i++)
-            spans[i].data = row_at(rows, rows->done + i), spans[i].size = size;
-        status = pyfence_fifo_put_many(fifo, spans, count, &sent, 0);
-        rows->done += sent;
-    }
+    while (rows->done < end &&
+           (status = pyfence_fifo_put(fifo, row_at(rows, rows->done), size, 0)) == PYFENCE_OK)
+        if (++rows->done < end)
+            put_run(fifo, rows, size, end - rows->done);
     return status;
 }
 
@@ -79,48 +108,68 @@ int pyfence_rows_put(pyfence_guarded *guarded, pyfence_rows *rows)
         return PYFENCE_INVALID;
     end = least(rows->count, rows->done + STEP_BYTES / pyfence_ring_span(row.nbytes) + 1);
     pyfence_end_lock(&guarded->producer);
-    status = (row.contiguous || !row.nbytes ? put_packed : put_with_gaps)(&guarded->fifo, rows,
-                                                                          row.nbytes, end);
+    status = (is_packed(&row) ? put_packed : put_with_gaps)(&guarded->fifo, rows, row.nbytes, end);
     pyfence_end_unlock(&guarded->producer);
     return status;
 }
 
-typedef struct {
-    pyfence_rows *rows;
-    uint64_t size;
-    pyfence_strided *copy; /* NULL for packed rows */
-} filling;
-
-static int fill_row(void *context, const void *data, uint64_t size)
+/* The messages from `position` on that stand one after the other and have a row's length. Where the
+ * next one is does not depend on what is read, so the processor fetches many at once. */
+static uint64_t fill_run(pyfence_ring ring, uint64_t position, pyfence_rows *rows, uint64_t size)
 {
-    const filling *it = context;
-    char *row = row_at(it->rows, it->rows->done);
+    uint64_t span = pyfence_ring_span(size), header = size << 8 | PYFENCE_RECORD_MESSAGE;
+    uint64_t room = ring.capacity - pyfence_ring_offset(ring, position) - 8;
+    uint64_t most = least(rows->count - rows->done, room / span), count = 0;
+    uintptr_t row = (uintptr_t)row_at(rows, rows->done), stride = (uintptr_t)rows->stride;
 
-    if (size != it->size) {
-        it->rows->found = size;
-        return PYFENCE_TOO_SMALL;
+    for (; count < most && pyfence_ring_header(ring, position) == header; count++) {
+        pyfence_copy((void *)row, pyfence_ring_payload(ring, position), size);
+        position += span, row += stride;
     }
-    if (it->copy) {
-        it->copy->to = row, it->copy->from = data;
-        pyfence_strided_copy(it->copy);
-    } else {
-        pyfence_copy(row, data, size);
+    rows->done += count;
+    return position;
+}
+
+/* `copy` is NULL for packed rows. Only garbage goes on for more than a lap. */
+static int fill(pyfence_fifo *fifo, pyfence_rows *rows, uint64_t size, pyfence_strided *copy,
+                pyfence_batch *batch)
+{
+    pyfence_ring ring = pyfence_fifo_ring(fifo);
+    pyfence_record record;
+    const void *first;
+    int status = pyfence_fifo_peek(fifo, &first, &rows->found, 0);
+
+    if (status != PYFENCE_OK || rows->found != size)
+        return status == PYFENCE_OK ? PYFENCE_TOO_SMALL : status;
+    if ((batch->from = batch->to = pyfence_fifo_cursor(fifo)) == PYFENCE_FIFO_NONE)
+        return PYFENCE_CORRUPT;
+    while (rows->done < rows->count && pyfence_ring_read(ring, batch->to, &record) == PYFENCE_OK &&
+           pyfence_ring_within(ring, batch->from, record.next) &&
+           (!record.data || record.size == size)) {
+        batch->to = record.next;
+        if (record.data && copy) {
+            copy->to = row_at(rows, rows->done++), copy->from = (const char *)record.data;
+            pyfence_strided_copy(copy);
+        } else if (record.data) {
+            pyfence_copy(row_at(rows, rows->done++), record.data, size);
+            batch->to = fill_run(ring, batch->to, rows, size);
+        }
     }
-    it->rows->done++;
-    return PYFENCE_OK;
+    return rows->done ? PYFENCE_OK : PYFENCE_CORRUPT;
 }
 
 int pyfence_rows_fill(pyfence_guarded *guarded, pyfence_rows *rows, pyfence_batch *batch)
 {
-    filling it = {NULL, 0, NULL};
+    pyfence_strided copy, *gaps = NULL;
     pyfence_footprint row;
-    pyfence_strided copy;
+    int status;
 
-    if (pyfence_view_measure(&rows->first, &row))
-        return PYFENCE_INVALID;
-    it.rows = rows, it.size = row.nbytes;
-    if (!row.contiguous && row.nbytes && !plan(it.copy = &copy, rows, row.nbytes, true))
+    if (pyfence_view_measure(&rows->first, &row) ||
+        (!is_packed(&row) && !plan(gaps = &copy, rows, row.nbytes, true)))
         return PYFENCE_INVALID;
     rows->done = 0;
-    return pyfence_guarded_visit(guarded, fill_row, &it, rows->count, batch);
+    pyfence_end_lock(&guarded->consumer);
+    status = fill(&guarded->fifo, rows, row.nbytes, gaps, batch);
+    pyfence_end_unlock(&guarded->consumer);
+    return status;
 }

@@ -95,6 +95,12 @@ int pyfence_guarded_put(pyfence_guarded *guarded, const pyfence_span *messages, 
     return unlock(&guarded->producer, status);
 }
 
+int pyfence_guarded_put_one(pyfence_guarded *guarded, const char *data, uint64_t size)
+{
+    pyfence_end_lock(&guarded->producer);
+    return unlock(&guarded->producer, pyfence_fifo_put(&guarded->fifo, data, size, 0));
+}
+
 int pyfence_guarded_get(pyfence_guarded *guarded, void *buffer, uint64_t room, uint64_t *size)
 {
     pyfence_end_lock(&guarded->consumer);
@@ -113,23 +119,15 @@ static int add_to_batch(void *context, const void *data, uint64_t size)
     return PYFENCE_OK;
 }
 
-int pyfence_guarded_visit(pyfence_guarded *guarded, pyfence_fifo_visitor visit, void *context,
-                          uint64_t limit, pyfence_batch *batch)
-{
-    int status;
-
-    pyfence_end_lock(&guarded->consumer);
-    status = pyfence_fifo_peek_many(&guarded->fifo, visit, context, limit, &batch->to);
-    batch->from = pyfence_word(&guarded->fifo.shared->read);
-    return unlock(&guarded->consumer, status);
-}
-
 int pyfence_guarded_copy(pyfence_guarded *guarded, pyfence_batch *batch, uint64_t limit)
 {
     int status;
 
     batch->size = batch->count = batch->offsets[0] = 0;
-    status = pyfence_guarded_visit(guarded, add_to_batch, batch, limit, batch);
+    pyfence_end_lock(&guarded->consumer);
+    status = pyfence_fifo_peek_many(&guarded->fifo, add_to_batch, batch, limit, &batch->to);
+    batch->from = pyfence_word(&guarded->fifo.shared->read);
+    pyfence_end_unlock(&guarded->consumer);
     return batch->count > batch->most || batch->size > batch->room ? PYFENCE_TOO_SMALL : status;
 }
 
@@ -141,6 +139,28 @@ int pyfence_guarded_consume(pyfence_guarded *guarded, const pyfence_batch *batch
     if (pyfence_word(&fifo->shared->read) != batch->from)
         return unlock(&guarded->consumer, PYFENCE_STATE);
     return unlock(&guarded->consumer, pyfence_fifo_consume_to(fifo, batch->to));
+}
+
+int pyfence_guarded_copy_short(pyfence_guarded *guarded, pyfence_short_batch *one,
+                               int64_t timeout_ns)
+{
+    pyfence_batch batch = {NULL, NULL, sizeof one->bytes, 1, 0, 0, 0, 0};
+    uint64_t offsets[2];
+    int status;
+
+    batch.bytes = one->bytes, batch.offsets = offsets;
+    if ((status = pyfence_guarded_copy(guarded, &batch, 1)) == PYFENCE_TIMEOUT && timeout_ns &&
+        pyfence_fifo_wait_message(&guarded->fifo, timeout_ns) == PYFENCE_OK)
+        status = pyfence_guarded_copy(guarded, &batch, 1);
+    if (status != PYFENCE_OK)
+        return -1;
+    one->batch.from = batch.from, one->batch.to = batch.to;
+    return (int)batch.size;
+}
+
+int pyfence_guarded_consume_short(pyfence_guarded *guarded, const pyfence_short_batch *one)
+{
+    return pyfence_guarded_consume(guarded, &one->batch);
 }
 
 int pyfence_guarded_shutdown(pyfence_guarded *guarded)

@@ -1,8 +1,8 @@
 /* A FIFO handle that Python threads may share and whose slots Python objects may pin.
  *
  * Each end has a lock, held within one call and never across a wait. So a Python exception can
- * neither leave it locked nor split an operation in two. None of these calls waits for the other
- * side: the caller waits with the wait functions and tries again.
+ * neither leave it locked nor split an operation in two. Unless it takes a timeout, a call does not
+ * wait for the other side: the caller waits with the wait functions and tries again.
  */
 #ifndef PYFENCE_GUARDED_FIFO_H
 #define PYFENCE_GUARDED_FIFO_H
@@ -47,6 +47,12 @@ typedef struct pyfence_batch {
     uint64_t from, to;    /* positions */
 } pyfence_batch;
 
+/* A batch of one short message, which takes a binding one allocation. */
+typedef struct pyfence_short_batch {
+    pyfence_batch batch;
+    char bytes[448];
+} pyfence_short_batch;
+
 /* Says whether `guarded` can stand in for `fresh`, a newer handle on the same address. */
 bool pyfence_guarded_reuse(pyfence_guarded *guarded, const pyfence_guarded *fresh);
 
@@ -56,6 +62,7 @@ void pyfence_guarded_forget(pyfence_guarded *guarded);
 /* Goes on from message number *sent. */
 int pyfence_guarded_put(pyfence_guarded *guarded, const pyfence_span *messages, uint64_t count,
                         uint64_t *sent);
+int pyfence_guarded_put_one(pyfence_guarded *guarded, const char *data, uint64_t size);
 int pyfence_guarded_get(pyfence_guarded *guarded, void *buffer, uint64_t room, uint64_t *size);
 int pyfence_guarded_shutdown(pyfence_guarded *guarded);
 
@@ -63,6 +70,12 @@ int pyfence_guarded_shutdown(pyfence_guarded *guarded);
  * PYFENCE_STATE if another thread was first. */
 int pyfence_guarded_copy(pyfence_guarded *guarded, pyfence_batch *batch, uint64_t limit);
 int pyfence_guarded_consume(pyfence_guarded *guarded, const pyfence_batch *batch);
+
+/* The same for one short message. The first gives its size, or -1 whatever is in the way. It
+ * may wait once, before it takes the lock. */
+int pyfence_guarded_copy_short(pyfence_guarded *guarded, pyfence_short_batch *one,
+                               int64_t timeout_ns);
+int pyfence_guarded_consume_short(pyfence_guarded *guarded, const pyfence_short_batch *one);
 
 /* Consumes a message and pins it. */
 int pyfence_guarded_borrow(pyfence_guarded *guarded, pyfence_pin *pin, uint64_t thread);
@@ -92,10 +105,6 @@ int pyfence_guarded_wait_message(pyfence_guarded *guarded, int64_t timeout_ns);
 #ifdef __cplusplus
 }
 #endif
-
-/* The first step of pyfence_guarded_copy(), with any visitor. It sets the batch's positions. */
-int pyfence_guarded_visit(pyfence_guarded *guarded, pyfence_fifo_visitor visit, void *context,
-                          uint64_t limit, pyfence_batch *batch);
 
 /* The holder is copying one batch at most, so this ends soon. */
 void pyfence_end_lock(pyfence_end *end);

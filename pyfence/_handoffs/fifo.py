@@ -28,6 +28,10 @@ if TYPE_CHECKING:
 _OK, _TIMEOUT = lib.PYFENCE_OK, lib.PYFENCE_TIMEOUT
 _MAX_CAPACITY = 1 << 48
 _PIN = ffi.typeof("pyfence_pin *")
+_SHORT_BATCH = ffi.typeof("pyfence_short_batch *")
+_put_one, _copy_short = lib._pyfence_guarded_put_one, lib._pyfence_guarded_copy_short
+_consume_short = lib._pyfence_guarded_consume_short
+_FIRST_WAIT_NS = 1_000_000  # inside the call that copies, as each call lets go of the GIL
 # A wait behind the caller's own pins allows for another thread or task to drop them.
 _HANDED_ON_S, _PIN_RECHECK_NS = 1.0, 20_000_000
 _PINNED = (
@@ -190,10 +194,14 @@ class Fifo(Layout, Lender):
 
         Raises TimeoutError, MessageTooLarge, or BrokenPipeError after shutdown().
         """
-        self._send([data], ffi.new("uint64_t *"), Deadline(timeout))
+        deadline = None if timeout is None else Deadline(timeout)
+        if type(data) is not bytes or self._call(_put_one, data, len(data)):
+            self._send([data], ffi.new("uint64_t *"), deadline or Deadline(None))
 
     def try_put(self, data: Buffer) -> bool:
         """Send if there is room now. Returns whether it did."""
+        if type(data) is bytes and not self._call(_put_one, data, len(data)):
+            return True
         sent = ffi.new("uint64_t *")
         self._send([data], sent, None)
         return bool(sent[0])
@@ -342,12 +350,23 @@ class Fifo(Layout, Lender):
 
         Raises TimeoutError, or EOFError once the Fifo is shut down and drained.
         """
-        return self._receive(1, Deadline(timeout))[0]
+        deadline = None if timeout is None else Deadline(timeout)
+        patient = deadline is None or deadline.seconds * 1e9 > _FIRST_WAIT_NS
+        message = self._take_short(_FIRST_WAIT_NS if patient else 0)
+        return self._receive(1, deadline or Deadline(None))[0] if message is None else message
 
     def try_get(self) -> bytes | None:
         """Return the next message, or None if there is none now. Raises EOFError like get()."""
-        messages = self._receive(1, None)
-        return messages[0] if messages else None
+        message = self._take_short(0)
+        return next(iter(self._receive(1, None)), None) if message is None else message
+
+    def _take_short(self, timeout_ns: int) -> bytes | None:
+        """The usual case of _receive(): one short message, which comes soon."""
+        one = ffi.new(_SHORT_BATCH)
+        if (size := self._call(_copy_short, one, timeout_ns)) < 0:
+            return None
+        message: bytes = ffi.unpack(one.bytes, size)
+        return None if self._call(_consume_short, one) else message
 
     def get_many(self, limit: Integer, timeout: float | None = None) -> list[bytes]:
         """Return from 1 to `limit` messages. It waits for the first one only."""

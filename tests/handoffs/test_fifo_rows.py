@@ -1,4 +1,5 @@
 import array
+import contextlib
 import mmap
 import signal
 import sys
@@ -14,6 +15,7 @@ from support import PATIENCE, forked, in_thread, needs_fork
 import pyfence as pf
 
 DTYPES = ["u1", ">i2", "f8", "c16", "?", "S5", "U3", "M8[s]", "u1,f4", "m8[s],u1"]
+GARBAGE = [0, 1, 8, 632, 640, 1024, 0x57, 0x53, 0x854, 0x84D, 0x27000 | 0x4D, 2**64 - 8]
 
 
 def numbered(count, width=8):
@@ -76,6 +78,48 @@ def test_a_message_of_another_length_ends_the_rows_and_stays():
         assert (out.tobytes(), fifo.get_many(9)) == (b"abcd" + bytes(6), [other, b"ef"])
 
 
+def test_rows_pass_over_abandoned_and_trimmed_reservations():
+    fifo, out, kept = pf.Fifo(), np.zeros((5, 2), "u1"), []
+    for message in b"ab", b"cd":
+        with pytest.raises(KeyError), fifo.reserve(2) as view:
+            kept.append(view[:1])
+            raise KeyError
+        with fifo.reserve(16) as view:
+            kept.append(view[:1])
+            view[:2] = message
+            fifo.trim(2)
+        fifo.put(b"..")
+    assert (fifo.get_rows(out), out[:4].tobytes(), fifo.try_get()) == (4, b"ab..cd..", None)
+
+
+@given(st.integers(0, 40), st.lists(st.tuples(st.integers(0, 99), st.integers(0, 80)), min_size=1))
+def test_a_small_ring_gives_every_row_that_is_there_in_order(width, steps):
+    fifo, waiting, sent = pf.Fifo(1000), [], 0
+    rows = np.random.default_rng(0).integers(0, 256, (200, width), "u1")
+    for offered, room in steps:
+        with contextlib.suppress(TimeoutError):
+            sent = fifo.put_rows(part := rows[sent : sent + offered], 0)
+            waiting += bytes_of_rows(part[:sent])
+        if waiting:
+            out = np.zeros((room, width), "u1")
+            count = fifo.get_rows(out, 0)
+            assert bytes_of_rows(out[:count]) == waiting[:room]
+            del waiting[:count]
+
+
+@given(st.lists(st.tuples(st.integers(0, 127), st.sampled_from(GARBAGE)), min_size=1, max_size=6))
+def test_garbage_in_the_fifo_reaches_nothing_outside_it_or_the_rows(writes):
+    memory, out = np.zeros(256, np.uint64), np.zeros((60, 1), np.uint64)
+    fifo = pf.Fifo.create(memory[:128])
+    fifo.put_rows(numbered(20, 1))
+    for word, value in writes:
+        memory[word] = value
+    for call, rows in 3 * [(fifo.get_rows, out[:50]), (fifo.put_rows, numbered(50, 1))]:
+        with contextlib.suppress(pf.Error, TimeoutError, ValueError, EOFError, BrokenPipeError):
+            assert 0 < call(rows, 0) <= 50
+    assert not memory[128:].any() and not out[50:].any()
+
+
 @pytest.mark.parametrize(
     ("bad", "error", "words"),
     [
@@ -123,11 +167,12 @@ def test_a_timeout_gives_the_number_sent_and_raises_only_for_none(step):
 
 def test_shutdown_and_close_end_both_calls():
     fifo, rows = pf.Fifo(1024), numbered(100)
-    sender = in_thread(lambda: pytest.raises(BrokenPipeError, fifo.put_rows, rows).value.sent)
+    sender = in_thread(fifo.put_rows, rows)
     got = [fifo.get(PATIENCE)]
     fifo.shutdown()
-    sent = sender.result(PATIENCE)
-    assert got + list(fifo) == bytes_of_rows(rows[:sent])
+    with pytest.raises(BrokenPipeError) as caught:
+        sender.result(PATIENCE)
+    assert got + list(fifo) == bytes_of_rows(rows[: caught.value.sent])
     with pytest.raises(EOFError):
         fifo.get_rows(rows)
     fifo.close()
