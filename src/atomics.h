@@ -294,4 +294,26 @@ PYFENCE_FLOATS_(float, 32)
 PYFENCE_FLOATS_(double, 64)
 /* clang-format on */
 
+/* Asks for a cache line, to be read soon. */
+PYFENCE_INLINE_ void pyfence_prefetch_read_(uintptr_t address)
+{
+#if defined(__GNUC__) || defined(__clang__)
+    __builtin_prefetch((const void *)address);
+#else
+    (void)address;
+#endif
+}
+
+/* Asks for a cache line, to be written soon. Any address will do: a hint never faults. */
+PYFENCE_INLINE_ void pyfence_prefetch_write_(uintptr_t address)
+{
+#if defined(__GNUC__) && defined(__x86_64__) /* the builtin asks only to read, without -mprfchw */
+    __asm__ __volatile__("prefetchw {(%0)|[%0]}" : : "r"(address));
+#elif defined(__GNUC__) || defined(__clang__)
+    __builtin_prefetch((const void *)address, 1);
+#else
+    (void)address;
+#endif
+}
+
 #endif

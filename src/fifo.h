@@ -11,6 +11,8 @@
  * between messages.
  *
  * Any call may return PYFENCE_CORRUPT; none touches anything outside the FIFO's memory.
+ *
+ * For records of one size, fixed_fifo.h is inline and faster.
  */
 #ifndef PYFENCE_FIFO_H
 #define PYFENCE_FIFO_H

@@ -79,6 +79,16 @@ template <class M> struct Cycle {
     {
         return slots[at = at + 1 == length ? 0 : at + 1].message;
     }
+    // The next `n`, in a loop that keeps nothing in memory: it must cost less than any queue.
+    template <class Use> __attribute__((noinline)) void each(uint64_t n, Use use)
+    {
+        while (n) {
+            uint64_t run = std::min<uint64_t>(n, length - at);
+            for (const Slot<M> *slot = slots + at, *end = slot + run; slot != end; slot++)
+                use(slot->message);
+            at = (at + run) % length, n -= run;
+        }
+    }
 };
 
 // The clock runs from when the ring has been round once and is empty, until the last message.
@@ -91,15 +101,15 @@ template <class M, class Queue> static void rate(Queue &queue)
     tail.reserve(count / block + 1);
     on_two_cores(2, [&](unsigned index) {
         Cycle<M> cycle;
-        Slot<M> got;
         auto send = [&](uint64_t n) {
-            while (n--)
-                queue.put(cycle.next());
+            cycle.each(n, [to = &queue](const M &message) { to->put(message); });
         };
         auto receive = [&](uint64_t n) {
-            while (n--)
-                if (queue.get(got.message), got.message != cycle.next())
+            cycle.each(n, [from = &queue](const M &expected) {
+                Slot<M> got;
+                if (from->get(got.message), got.message != expected)
                     fail(wrong);
+            });
         };
         if (index == 0) {
             send(lap);
@@ -282,8 +292,8 @@ template <class M, class Queue, class... Options> static bool run(std::string na
 
 template <class M, class Queue> static bool run_peer(std::string name)
 {
-    return run<M, Retrying<Queue, M, false>>(name) ||
-           run<M, Retrying<Queue, M, true>>(name + "-pause");
+    return run<M, Retrying<Queue, M, 0>>(name) || run<M, Retrying<Queue, M, 1>>(name + "-pause") ||
+           run<M, Retrying<Queue, M, 128>>(name + "-back-off");
 }
 
 template <size_t Size> static bool run_queue()
@@ -292,8 +302,9 @@ template <size_t Size> static bool run_queue()
 
     return size == Size &&
            (run<M, Pyfence<M>>("pyfence", 0) || run<M, Pyfence<M>>("pyfence-poll", PYFENCE_POLL) ||
-            run_peer<M, Ck<M>>("ck") || run_peer<M, Boost<M>>("boost") ||
-            run_peer<M, Moodycamel<M, 512>>("moodycamel") ||
+            run<M, PyfenceFixed<M>>("fixed", 0) ||
+            run<M, PyfenceFixed<M>>("fixed-poll", PYFENCE_POLL) || run_peer<M, Ck<M>>("ck") ||
+            run_peer<M, Boost<M>>("boost") || run_peer<M, Moodycamel<M, 512>>("moodycamel") ||
             run_peer<M, Moodycamel<M, 1 << 24>>("moodycamel-whole"));
 }
 

@@ -15,6 +15,7 @@
 
 #include "fences.h"
 #include "fifo.h"
+#include "fixed_fifo.h"
 
 [[noreturn]] inline void fail(const char *why)
 {
@@ -37,15 +38,18 @@ inline void *touched_pages(size_t size)
 template <size_t Size> struct Message {
     uint64_t words[Size / 8];
 
+    // Every byte is compared. Word by word, 64 bytes would take longer than most queues do.
     bool operator!=(const Message &other) const
     {
-        if (Size > 64)
+        typedef uint64_t Pair __attribute__((vector_size(16), aligned(8), may_alias));
+        Pair difference = {};
+
+        if (Size != 64)
             return std::memcmp(words, other.words, Size) != 0;
-        uint64_t difference = 0;
-#pragma GCC unroll 8
-        for (size_t i = 0; i < Size / 8; i++)
-            difference |= words[i] ^ other.words[i];
-        return difference != 0;
+#pragma GCC unroll 4
+        for (size_t i = 0; i < Size / 8; i += 2)
+            difference |= *(const Pair *)(words + i) ^ *(const Pair *)(other.words + i);
+        return difference[0] | difference[1];
     }
 };
 
@@ -68,8 +72,26 @@ template <class M> struct alignas(128) Pyfence {
     }
 };
 
-// The peers do not wait, so their callers retry: with a pause instruction, or without.
-template <class Queue, class M, bool Pause> struct alignas(128) Retrying {
+template <class M> struct alignas(128) PyfenceFixed {
+    pyfence_fixed_fifo fifo;
+
+    PyfenceFixed(size_t ring, unsigned flags)
+    {
+        uint64_t size = pyfence_fixed_fifo_nbytes(sizeof(M), ring / sizeof(M));
+        check(pyfence_fixed_fifo_create(&fifo, touched_pages(size), size, sizeof(M), flags));
+    }
+    void put(const M &message)
+    {
+        check(pyfence_fixed_fifo_put(&fifo, &message, sizeof message, PYFENCE_FOREVER));
+    }
+    void get(M &message)
+    {
+        check(pyfence_fixed_fifo_get(&fifo, &message, sizeof message, PYFENCE_FOREVER));
+    }
+};
+
+// The peers do not wait, so their callers retry, after so many pause instructions.
+template <class Queue, class M, unsigned Pauses> struct alignas(128) Retrying {
     Queue queue;
 
     explicit Retrying(size_t ring) : queue(ring / sizeof(M))
@@ -78,13 +100,13 @@ template <class Queue, class M, bool Pause> struct alignas(128) Retrying {
     void put(const M &message)
     {
         while (!queue.push(message))
-            if (Pause)
+            for (unsigned i = 0; i != Pauses; i++)
                 PYFENCE_CPU_RELAX();
     }
     void get(M &message)
     {
         while (!queue.pop(message))
-            if (Pause)
+            for (unsigned i = 0; i != Pauses; i++)
                 PYFENCE_CPU_RELAX();
     }
 };

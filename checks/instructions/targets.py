@@ -3,10 +3,12 @@
 import re
 import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 from checks.common import SOURCES, STRICT, run
 from checks.instructions import expected
 
+MICROSOFT_HEADERS = Path(__file__).with_name("msvc")
 MICROSOFT_DIALECT = "-Wno-deprecated -Wno-language-extension-token"
 
 
@@ -19,7 +21,8 @@ class Target:
 
     def compile(self, source: str, *flags: str) -> str:
         """Runs the compiler on `source`, which needs no C library. Returns what it printed."""
-        command = [*self.command.split(), "-ffreestanding", f"-I{SOURCES}", "-xc", *flags, "-"]
+        headers = [f"-I{SOURCES}", *[f"-isystem{MICROSOFT_HEADERS}"] * ("msvc" in self.command)]
+        command = [*self.command.split(), "-ffreestanding", *headers, "-xc", *flags, "-"]
         return run(*command, stdin=source + "\n")
 
     def functions(self, source: str, *flags: str) -> dict[str, list[str]]:

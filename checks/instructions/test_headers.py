@@ -102,7 +102,7 @@ def declared(target, source):
 @pytest.mark.parametrize("name", ["clang-x86_64", "msvc-arm64"])
 def test_no_declaration_is_outside_the_prefix(name):
     target = BY_NAME[name]
-    standard = includes("stdbool.h stddef.h stdint.h" + " intrin.h" * ("msvc" in name))
+    standard = includes("stdbool.h stddef.h stdint.h" + " intrin.h string.h" * ("msvc" in name))
     names = declared(target, OURS) - declared(target, standard)
     assert {"pyfence_mb", "PYFENCE_OK", "pyfence_atomic_u8_load"} <= names
     assert [name for name in names if not name.startswith(("pyfence_", "PYFENCE_"))] == []

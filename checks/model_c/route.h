@@ -42,6 +42,7 @@ void *route_memset(void *to, int byte, size_t size);
 #define PYFENCE_RELEASE_FENCE() route_fence("release")
 #define PYFENCE_SEQ_CST_FENCE() route_fence("seq_cst")
 
+#define __builtin_memcpy route_memmove
 #define memcpy route_memmove
 #define memmove route_memmove
 #define memset route_memset

@@ -65,7 +65,7 @@ def examples_in(page, folder):
 
 def test_the_examples_in_the_manual(build, start, tmp_path):
     results = [ends(start(build(source))) for source in examples_in("c-api.md", tmp_path)]
-    assert results == [("hello\n", 0), ("1.5 2.5 after 1 write\n", 0)]
+    assert results == [("hello\n", 0), ("99.5 at 1\n", 0), ("1.5 2.5 after 1 write\n", 0)]
 
 
 def test_c_recovers_a_lock_in_which_python_was_killed(build, start, tmp_path):

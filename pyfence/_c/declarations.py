@@ -1,7 +1,8 @@
 """What cffi is told about the C: read from the headers, so that it is declared once.
 
-Run at build time only. A header's declarations are those of its ``extern "C"`` section. The
-functions and constants of a private header get a leading underscore in ``pyfence.lib``.
+Run at build time only. A header's declarations are those of its ``extern "C"`` section, and
+the inline functions after it. The functions and constants of a private header get a leading
+underscore in ``pyfence.lib``. A function whose name ends in one is left out.
 """
 
 import re
@@ -11,6 +12,8 @@ from pathlib import Path
 SECTION = re.compile(r'extern "C" \{\n#endif\n(.*?)#ifdef __cplusplus\n\}', re.DOTALL)
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 ENUM = re.compile(r"\benum\s*\{(.*?)\}", re.DOTALL)
+INLINE = re.compile(r"^PYFENCE_INLINE_ (\w+ pyfence_\w+\([^(){};]*\))$", re.MULTILINE)
+INTERNAL = re.compile(r"^\w+ pyfence_\w+_\([^(){};]*\);$", re.MULTILINE)
 FUNCTION = re.compile(r"\b(pyfence_\w+)\(")
 
 INTEGERS = {
@@ -35,8 +38,11 @@ def atomics() -> Iterator[str]:
 
 
 def section(header: Path) -> str:
-    found = SECTION.search(header.read_text(encoding="utf-8"))
-    return COMMENT.sub("", found[1]) if found else ""
+    text = header.read_text(encoding="utf-8")
+    if not (found := SECTION.search(text)):
+        return ""
+    inline = [f"{prototype};\n" for prototype in INLINE.findall(text, found.end())]
+    return INTERNAL.sub("", "".join([COMMENT.sub("", found[1]), *inline]))
 
 
 def gather(public: Iterable[Path], private: Iterable[Path]) -> tuple[str, str]:

@@ -41,14 +41,14 @@ def library_sources() -> list[Path]:
 
 
 def selftest_imports() -> dict[str, Path]:
-    """The library's functions that the self-tests name, and the header of each."""
+    """The library's functions that the self-tests or inline functions call, with their headers."""
     text = "".join(path.read_text(encoding="utf-8") for path in files("*.[ch]", "src/selftest"))
     named = set(re.findall(r"\bpyfence_\w+", text))
     return {
         name: header
         for header in files("*.h", "src") + library("*.h")
         for name in PROTOTYPE.findall(header.read_text(encoding="utf-8"))
-        if name in named
+        if name in named or name.endswith("_")
     }
 
 

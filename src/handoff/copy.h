@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "../fences.h"
+#include "../atomics.h"
 #include "../os/compiler.h"
 
 /* Call between writing `size` bytes and the release that publishes them. A C library may write a
@@ -59,26 +59,8 @@ PYFENCE_HOT void pyfence_copy(void *destination, const void *source, uint64_t si
     }
 }
 
-/* Asks for a cache line, to be read soon. */
-PYFENCE_HOT void pyfence_prefetch_read(uintptr_t address)
-{
-#if defined(__GNUC__)
-    __builtin_prefetch((const void *)address);
-#else
-    (void)address;
-#endif
-}
-
-/* Asks for a cache line, to be written soon. Any address will do: a hint never faults. */
-PYFENCE_HOT void pyfence_prefetch_write(uintptr_t address)
-{
-#if defined(__GNUC__) && defined(__x86_64__) /* the builtin asks only to read, without -mprfchw */
-    __asm__ __volatile__("prefetchw {(%0)|[%0]}" : : "r"(address));
-#elif defined(__GNUC__)
-    __builtin_prefetch((const void *)address, 1);
-#else
-    (void)address;
-#endif
-}
+/* The cache hints are in a public header only because fixed_fifo.h inlines them. */
+#define pyfence_prefetch_read pyfence_prefetch_read_
+#define pyfence_prefetch_write pyfence_prefetch_write_
 
 #endif

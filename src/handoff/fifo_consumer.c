@@ -2,7 +2,7 @@
 #include "fifo_private.h"
 #include "../wait/sleep.h"
 
-enum { PREFETCH_DISTANCE = 512, SLACK_NS = 2000 };
+enum { PREFETCH_DISTANCE = 512 };
 
 /* The record at `position`, or why there is none. */
 PYFENCE_HOT int look(const pyfence_fifo *fifo, uint64_t position, pyfence_record *record)
@@ -73,7 +73,7 @@ static int await_record(pyfence_fifo *fifo, pyfence_timer *timer)
     /* One message since the last wait is a conversation, where every nanosecond counts. More are
      * a stream. */
     if (pyfence_word(&fifo->streak) > 1)
-        pyfence_spin_for(pyfence_fifo_slack(fifo, SLACK_NS, timer->left));
+        pyfence_spin_for(pyfence_slack_ns(fifo->capacity, false, timer->left));
     pyfence_word_set(&fifo->streak, 0);
     return pyfence_sleep_until(fifo->readable, has_record, fifo, timer);
 }

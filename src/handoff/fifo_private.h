@@ -97,15 +97,4 @@ PYFENCE_HOT bool pyfence_fifo_plain_message(const pyfence_fifo *fifo, pyfence_re
            pyfence_ring_describe(ring, position, header >> 8, record);
 }
 
-/* A side that keeps catching up with the other takes away the cache lines that the other is
- * about to write, and both slow to one transfer a message. So it first lets the other get ahead,
- * for up to `most_ns`: less than the other needs to cross the ring. */
-PYFENCE_HOT int64_t pyfence_fifo_slack(const pyfence_fifo *fifo, int64_t most_ns,
-                                       int64_t timeout_ns)
-{
-    int64_t ns = (int64_t)fifo->capacity / 16 < most_ns ? (int64_t)fifo->capacity / 16 : most_ns;
-
-    return timeout_ns >= 0 && timeout_ns < ns ? 0 : ns;
-}
-
 #endif

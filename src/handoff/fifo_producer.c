@@ -2,8 +2,7 @@
 #include "fifo_private.h"
 #include "../wait/sleep.h"
 
-/* A full ring keeps the consumer busy for long, so a generous slack delays no message. */
-enum { PREFETCH_DISTANCE = 1024, SLACK_NS = 16000 };
+enum { PREFETCH_DISTANCE = 1024 };
 
 /* Where a record goes: its header is published at `position`, and it lies at `start`. */
 typedef struct {
@@ -92,7 +91,7 @@ static int await_room(pyfence_fifo *fifo, uint64_t room, pyfence_timer *timer)
 {
     request r = {fifo, room};
 
-    pyfence_spin_for(pyfence_fifo_slack(fifo, SLACK_NS, timer->left));
+    pyfence_spin_for(pyfence_slack_ns(fifo->capacity, true, timer->left));
     return pyfence_sleep_until(fifo->writable, has_room, &r, timer);
 }
 

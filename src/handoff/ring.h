@@ -184,4 +184,16 @@ PYFENCE_HOT int pyfence_ring_read(pyfence_ring ring, uint64_t position, pyfence_
     return record->size <= size - 8 ? PYFENCE_OK : PYFENCE_CORRUPT;
 }
 
+/* A side that keeps catching up with the other takes away the cache lines that the other is about
+ * to write, and both slow to one transfer a message. So it first lets the other get ahead, for this
+ * long: less than the other needs to cross a ring of `nbytes`. A full ring keeps the consumer busy
+ * for long, so the producer's longer pause delays no message. */
+PYFENCE_HOT int64_t pyfence_slack_ns(uint64_t nbytes, bool producer, int64_t timeout_ns)
+{
+    int64_t most = producer ? 16000 : 2000;
+    int64_t ns = (int64_t)nbytes / 16 < most ? (int64_t)nbytes / 16 : most;
+
+    return timeout_ns >= 0 && timeout_ns < ns ? 0 : ns;
+}
+
 #endif

@@ -21,6 +21,7 @@ pyfence_stress *pyfence_stress_launch(pyfence_workload workload,
 void pyfence_stress_small_rings(pyfence_stress *stress, const pyfence_stress_options *options);
 void pyfence_stress_large_rings(pyfence_stress *stress, const pyfence_stress_options *options);
 void pyfence_stress_wake_ups(pyfence_stress *stress, const pyfence_stress_options *options);
+void pyfence_stress_fixed_fifo(pyfence_stress *stress, const pyfence_stress_options *options);
 void pyfence_stress_mbarrier(pyfence_stress *stress, const pyfence_stress_options *options);
 void pyfence_stress_signal(pyfence_stress *stress, const pyfence_stress_options *options);
 void pyfence_stress_copy_engine(pyfence_stress *stress, const pyfence_stress_options *options);

@@ -8,6 +8,7 @@ static const struct workload {
     {"FIFO, small rings", "messages", pyfence_stress_small_rings},
     {"FIFO, large rings", "messages", pyfence_stress_large_rings},
     {"FIFO, wake-ups", "messages", pyfence_stress_wake_ups},
+    {"fixed-size records", "messages", pyfence_stress_fixed_fifo},
     {"split barrier", "arrivals", pyfence_stress_mbarrier},
     {"put-with-signal", "messages", pyfence_stress_signal},
     {"copy engine", "copies", pyfence_stress_copy_engine},
