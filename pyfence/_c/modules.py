@@ -19,6 +19,15 @@ atomics, gather = _declarations["atomics"], _declarations["gather"]
 GENERATED = Path("build/generated")
 PROTOTYPE = re.compile(r"^(?!static|typedef)[a-z][\w *]*?\b(pyfence_\w+)\([^{};]*\);", re.MULTILINE)
 
+# cffi lets go of the GIL and keeps errno around each call, which costs far more than a fence
+# or an atomic. If it ever writes that differently, nothing matches and the calls stay correct.
+BRIEF_CALL = re.compile(
+    r"  Py_BEGIN_ALLOW_THREADS\n  _cffi_restore_errno\(\);\n"
+    r"(  \{ (?:result = )?_?pyfence_(?:\w*mb|(?:acquire|release|seq_cst)_fence|swap_[ui]\d+|"
+    r"atomic_\w+_(?:load|store|exchange|fetch_\w+))\(.*\n)"
+    r"  _cffi_save_errno\(\);\n  Py_END_ALLOW_THREADS\n"
+)
+
 
 class Module(NamedTuple):
     name: str
@@ -57,8 +66,10 @@ def write_cffi_source(name: str, declared: str, source: str) -> Path:
     ffi.cdef(declared)
     ffi.set_source(f"pyfence.{name}", source, compiler_verbose=False)
     GENERATED.mkdir(parents=True, exist_ok=True)
-    ffi.emit_c_code(str(GENERATED / f"{name}.c"))
-    return GENERATED / f"{name}.c"
+    path = GENERATED / f"{name}.c"
+    ffi.emit_c_code(str(path))
+    path.write_text(BRIEF_CALL.sub(r"\1", path.read_text(encoding="utf-8")), encoding="utf-8")
+    return path
 
 
 def modules(cpython: bool, reordering: bool = False) -> list[Module]:
