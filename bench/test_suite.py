@@ -122,6 +122,7 @@ def test_a_loss_to_any_peer_is_listed_with_its_cause_or_without():
             measured("level/row", FIELD | {"new": [1.9, 1.9, 3]}),
             measured("slow/backend", FIELD | {"pyfence, cffi backend": [100] * 3}),
             measured("two/things", {"pyfence A": [1] * 3, "pyfence B": [4] * 3, "new": [2] * 3}),
+            measured("c/two", {"pyfence, a.h": [1] * 3, "pyfence, b.h": [4] * 3, "new": [2] * 3}),
             measured("no/calls", {"pyfence": [0] * 3, "new": [0] * 3}),
         ]
     )
@@ -130,6 +131,7 @@ def test_a_loss_to_any_peer_is_listed_with_its_cause_or_without():
     assert "| `new/row` 0.50× new; in place 2.00×<br>" in text
     assert "| The cause is not known. |" in text
     assert "`two/things` (B) 0.50× new; A 2.00×" in text
+    assert "`c/two` (b.h) 0.50× new; a.h 2.00×" in text
     assert "within the spread: `level/row`." in text
     assert "behind `multiprocessing` in `slow/backend` 0.80×." in text
 

@@ -18,6 +18,10 @@ CAUSES = {
         "pyfence checks each length and position that it reads from shared memory; the peers trust "
         "theirs."
     ),
+    ("one-core/*-trip",): (
+        "Most of the time is two context switches, for both. pyfence also reads the clock, so that "
+        "it can go on to sleep, which a peer that only yields never does."
+    ),
     ("pipe/used-once",): (
         "A pipe of pyfence has a file to create, map and lock. Keep one for many messages."
     ),

@@ -31,7 +31,9 @@ class Standing(NamedTuple):
 
 
 def library(name: str) -> str:
-    return name.partition(", ")[0]
+    """Each of pyfence's C headers counts as one."""
+    parts = name.split(", ")
+    return ", ".join(parts[:2]) if parts[1:] and parts[1].endswith(".h") else parts[0]
 
 
 def is_ours(name: str) -> bool:
@@ -64,7 +66,7 @@ def loss(row: Result, cffi: bool = False) -> Standing | None:
     if not ours or not other:
         return None
     # A row may have several of our things, as "pyfence Fifo" and "pyfence Pipe". The worst counts.
-    things = {library(name): name for name in reversed(ours) if name.startswith("pyfence ")}
+    things = {library(name): name for name in reversed(ours) if " " in library(name)}
     standings = [standing(row, name, other) for name in [ours[0], *things.values()]]
     found = min(standings, key=lambda each: each.speed)
     return found if found.speed < 1 else None
