@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import sys
 
+from .._core import hook
 from .._core.backend import accelerate
 from .._core.forward import loading
 from .._core.handle import Word
 from .._core.hook import StandIn
 from .._core.memory import Memory, whole_number
-from .._core.order import RELAXED, SEQ_CST, Order
+from .._core.order import ACQUIRE, RELAXED, RELEASE, SEQ_CST, Order
 from .scalar import SCALARS, Scalar
 from .words import HOT, Words
 
@@ -31,14 +32,16 @@ else:
 class Atomic(Words[T], Word, Generic[T, V]):
     """The methods of AtomicU64 and its kin."""
 
-    __slots__ = ()
+    # A usual call, with ints and a fitting order, goes straight to C, for a fifth of the cost. cffi
+    # refuses an int that is out of range before it calls. That and all else is left to Words.
+    __slots__ = ("_c_load", "_c_store", "_c_updates", "_plain_load", "_word")
 
     _type: ClassVar[Scalar]
 
     def __init__(self, value: V | int = 0) -> None:
-        self._cover(Memory.allocate(self._type.size), self._type, 1)
+        self._cover_word(Memory.allocate(self._type.size))
         # Not a store(): the model checker refuses those on memory that it cannot follow.
-        self._lease.state[0] = self._type.operand(value)  # type: ignore[union-attr]
+        self._word[0] = self._type.operand(value)
 
     @classmethod
     def nbytes(cls) -> int:
@@ -53,7 +56,7 @@ class Atomic(Words[T], Word, Generic[T, V]):
 
         first = cls._type.operand(value)
         self = cls.from_buffer(*shared_word())
-        self._lease.state[0] = first  # type: ignore[union-attr]
+        self._word[0] = first
         return self
 
     @classmethod
@@ -85,8 +88,25 @@ class Atomic(Words[T], Word, Generic[T, V]):
     @classmethod
     def _on(cls, memory: Memory) -> Self:
         self = cls.__new__(cls)
-        self._cover(memory, cls._type, 1)
+        self._cover_word(memory)
         return self
+
+    def _cover_word(self, memory: Memory) -> None:
+        self._cover(memory, self._type, 1)
+        self._word: Any = self._lease.state  # type: ignore[union-attr]
+        self._plain_load = self._word, SEQ_CST
+        self._c_updates = {} if memory.readonly else self._type.on_ints()
+        self._c_load: Any = self._type.function("load")
+        self._c_store: Any = self._c_updates.get("store")
+
+    def _modify(self, operation: str, value: Any, order: Order) -> T:
+        if type(value) is int and type(order) is Order and self._c_updates and hook.checker is None:
+            try:
+                old: T = self._counted(self._c_updates[operation], (self._word, value, order))
+                return old
+            except OverflowError:
+                pass
+        return self._update(0, operation, value, order)
 
     @property
     def address(self) -> int:
@@ -106,15 +126,26 @@ class Atomic(Words[T], Word, Generic[T, V]):
 
     def load(self, order: Order = SEQ_CST) -> T:
         """Return the value. `order` is RELAXED, ACQUIRE or SEQ_CST."""
+        if self._c_load is not None and hook.checker is None:
+            if order is SEQ_CST:
+                return self._counted(self._c_load, self._plain_load)  # type: ignore[no-any-return]
+            if order is ACQUIRE or order is RELAXED:
+                return self._counted(self._c_load, (self._word, order))  # type: ignore
         return self._load(0, order)
 
     def store(self, value: V, order: Order = SEQ_CST) -> None:
         """Set the value. `order` is RELAXED, RELEASE or SEQ_CST."""
+        if order is SEQ_CST or order is RELEASE or order is RELAXED:
+            if type(value) is int and hook.checker is None:
+                try:
+                    return self._counted(self._c_store, (self._word, value, order))  # type: ignore
+                except (OverflowError, TypeError):  # or there is no function to call
+                    pass
         self._update(0, "store", value, order)
 
     def exchange(self, value: V, order: Order = SEQ_CST) -> T:
         """Set the value. Returns the old one."""
-        return self._update(0, "exchange", value, order)
+        return self._modify("exchange", value, order)
 
     def compare_exchange(self, expected: V, desired: V, order: Order = SEQ_CST) -> tuple[bool, T]:
         """Store `desired` if the value is `expected`. Returns (whether it did, the value seen).
@@ -122,35 +153,44 @@ class Atomic(Words[T], Word, Generic[T, V]):
         It never fails spuriously. Floats compare by their bits. A failure is a load, with the
         acquire half of `order`.
         """
+        if type(expected) is int and type(desired) is int and type(order) is Order:
+            if self._c_updates and hook.checker is None:
+                try:
+                    seen = self._counted(
+                        self._c_updates["swap"], (self._word, expected, desired, order)
+                    )
+                    return seen == expected, seen
+                except OverflowError:
+                    pass
         return self._swap(0, expected, desired, order)
 
     def fetch_add(self, value: V, order: Order = SEQ_CST) -> T:
         """Add `value`; integers wrap. Returns the old value."""
-        return self._update(0, "fetch_add", value, order)
+        return self._modify("fetch_add", value, order)
 
     def fetch_sub(self, value: V, order: Order = SEQ_CST) -> T:
         """Subtract `value`; integers wrap. Returns the old value."""
-        return self._update(0, "fetch_sub", value, order)
+        return self._modify("fetch_sub", value, order)
 
     def fetch_and(self, value: V, order: Order = SEQ_CST) -> T:
         """Keep the bits that are set in `value`. Returns the old value."""
-        return self._update(0, "fetch_and", value, order)
+        return self._modify("fetch_and", value, order)
 
     def fetch_or(self, value: V, order: Order = SEQ_CST) -> T:
         """Set the bits that are set in `value`. Returns the old value."""
-        return self._update(0, "fetch_or", value, order)
+        return self._modify("fetch_or", value, order)
 
     def fetch_xor(self, value: V, order: Order = SEQ_CST) -> T:
         """Flip the bits that are set in `value`. Returns the old value."""
-        return self._update(0, "fetch_xor", value, order)
+        return self._modify("fetch_xor", value, order)
 
     def fetch_min(self, value: V, order: Order = SEQ_CST) -> T:
         """Keep the smaller of the two; a NaN loses to a number. Returns the old value."""
-        return self._update(0, "fetch_min", value, order)
+        return self._modify("fetch_min", value, order)
 
     def fetch_max(self, value: V, order: Order = SEQ_CST) -> T:
         """Keep the larger of the two; a NaN loses to a number. Returns the old value."""
-        return self._update(0, "fetch_max", value, order)
+        return self._modify("fetch_max", value, order)
 
     def wait(self, old: V, timeout: float | None = None, order: Order = SEQ_CST) -> T:
         """Sleep until the value is not `old`, and return the first other value seen.
@@ -241,4 +281,5 @@ class AtomicF64(Atomic[float, "Real"]):
 
 for _cls in Atomic.__subclasses__():
     _cls.__module__ = "pyfence"
-    accelerate(_cls, "atomic", HOT)
+    # What an integer's own fast paths leave goes to those of the floats, which take any type.
+    accelerate(_cls, "atomic" if _cls._type.kind == "f" else _cls._type.name, HOT)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._core import hook
 from .._core.backend import fast, lib
-from .._core.order import ACQ_REL, ACQUIRE, RELEASE, SEQ_CST, Order, checked_order
+from .._core.order import ACQUIRE, RELAXED, RELEASE, SEQ_CST, Order, checked_order
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -62,15 +62,17 @@ def fence(order: Order) -> None:
     RELEASE orders earlier loads and stores before later stores, and pairs with ACQUIRE, which
     orders earlier loads before later loads and stores. SEQ_CST orders everything.
     """
-    checked_order(order, "fence")
+    if type(order) is not Order or order is RELAXED:
+        checked_order(order, "fence")
     if hook.checker is not None:
         hook.checker.fence(order.name.lower())
-    if order in (RELEASE, ACQ_REL):
-        lib.pyfence_release_fence()
-    if order in (ACQUIRE, ACQ_REL):
-        lib.pyfence_acquire_fence()
     if order is SEQ_CST:
         lib.pyfence_seq_cst_fence()
+        return
+    if order is not ACQUIRE:
+        lib.pyfence_release_fence()
+    if order is not RELEASE:
+        lib.pyfence_acquire_fence()
 
 
 fence = fast("fence", fence)

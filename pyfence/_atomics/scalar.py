@@ -21,7 +21,7 @@ _FLOAT_OVERFLOW = {32: 2.0**128 - 2.0**103, 64: float("inf")}  # what would roun
 class Scalar:
     """One of u8 ... u64, i8 ... i64, f32 and f64."""
 
-    __slots__ = ("bits", "code", "ctype", "kind", "name", "size")
+    __slots__ = ("_on_ints", "bits", "code", "ctype", "kind", "name", "size")
 
     def __init__(self, kind: str, bits: int) -> None:
         self.kind = kind
@@ -31,9 +31,18 @@ class Scalar:
         self.code: Any = _CODES[kind][self.size.bit_length() - 1]  # of the struct module
         floats = {"f32": "float", "f64": "double"}
         self.ctype = floats.get(self.name, f"{'u' * (kind == 'u')}int{bits}_t")
+        self._on_ints: dict[str, Any] = {}
 
     def function(self, operation: str) -> Any:
         return getattr(lib, f"pyfence_atomic_{self.name}_{operation}")
+
+    def on_ints(self) -> dict[str, Any]:
+        """The functions that write, by operation, if cffi checks their operands' range itself."""
+        if self.kind != "f" and not self._on_ints:
+            names = "store", "exchange", "fetch_min", "fetch_max", *WRAPPING
+            swap = getattr(lib, f"_pyfence_swap_{self.name}")
+            self._on_ints = {"swap": swap} | {name: self.function(name) for name in names}
+        return self._on_ints
 
     def operand(self, value: Any, operation: str = "store") -> int | float:
         """`value` as the word's type. An addend or a mask may have either sign, and wraps."""

@@ -4,21 +4,21 @@
 
 #include "../scalars.h"
 
-#define OPERATIONS(X)   \
-    X(load)             \
-    X(store)            \
-    X(compare_exchange) \
-    X(exchange)         \
-    X(fetch_min)        \
-    X(fetch_max)        \
-    X(fetch_add)        \
-    X(fetch_sub)        \
-    X(fetch_and)        \
-    X(fetch_or)         \
-    X(fetch_xor)
+#define OPERATIONS(X, T)   \
+    X(T, load)             \
+    X(T, store)            \
+    X(T, compare_exchange) \
+    X(T, exchange)         \
+    X(T, fetch_min)        \
+    X(T, fetch_max)        \
+    X(T, fetch_add)        \
+    X(T, fetch_sub)        \
+    X(T, fetch_and)        \
+    X(T, fetch_or)         \
+    X(T, fetch_xor)
 
-#define OPERATION(name) OP_##name,
-enum { OPERATIONS(OPERATION) };
+#define OPERATION(T, name) OP_##name,
+enum { OPERATIONS(OPERATION, any) };
 
 #define OPERANDS(op) ((op) == OP_load ? 0 : (op) == OP_compare_exchange ? 2 : 1)
 
@@ -266,90 +266,96 @@ PYFENCE_HOT PyObject *call(int op, bool indexed, PARAMETERS)
     return done ? result : decline(indexed ? &array_calls[op] : &atomic_calls[op], ARGUMENTS);
 }
 
-#define ON_NUMBERS(T, type, is_signed)                                               \
-    case T: {                                                                        \
-        type *word = (type *)handle->state, first = (type)operands[0];               \
-        for (int i = 0; i < OPERANDS(op); i++)                                       \
-            if (PYFENCE_RARELY(!fits(operands[i], op, 8 * sizeof(type), is_signed))) \
-                return false;                                                        \
-        switch (op) {                                                                \
-            INTEGER_CASES(T, type, BOX_##is_signed)                                  \
-        }                                                                            \
-        return false;                                                                \
+#define DEFINE(T, name)                            \
+    PYFENCE_COLD PyObject *any_##name(PARAMETERS)  \
+    {                                              \
+        return call(OP_##name, false, ARGUMENTS);  \
+    }                                              \
+    static PyObject *array_call_##name(PARAMETERS) \
+    {                                              \
+        return call(OP_##name, true, ARGUMENTS);   \
     }
+OPERATIONS(DEFINE, any)
 
-/* The usual call: plain ints for an integer word. It runs no Python code, so while it has the GIL
- * nothing can close the handle, and it need not be counted. False leaves it to call(). */
-PYFENCE_HOT bool apply_to_ints(int op, const Handle *handle, PyObject *const *args, int order,
-                               PyObject **result, bool *swapped)
+#define ATOMIC_ENTRY(T, name) HOT(#name, any_##name),
+#define ARRAY_ENTRY(T, name) HOT(#name, array_call_##name),
+Hot atomic_calls[] = {OPERATIONS(ATOMIC_ENTRY, any) HOT(NULL, NULL)};
+Hot array_calls[] = {OPERATIONS(ARRAY_ENTRY, any) HOT(NULL, NULL)};
+
+/* Each integer class has methods of its own for the usual call, with plain ints and no keyword.
+ * That runs no Python code, so while it has the GIL nothing can close the handle, and it need not
+ * be counted. It leaves all else to any_*(). */
+
+PYFENCE_HOT bool plain_int_of(PyObject *argument, int op, int bits, bool is_signed, uint64_t *value)
 {
-    long long operands[2] = {0, 0};
+    long long number;
 
-    for (int i = 0; i < OPERANDS(op); i++) {
-        int overflow;
-
-        if (is_small(args[i], &operands[i]))
-            continue;
-        if (PYFENCE_RARELY(!PyLong_CheckExact(args[i])))
+    if (!is_small(argument, &number)) {
+        if (PYFENCE_RARELY(!PyLong_CheckExact(argument)))
             return false;
-        operands[i] = PyLong_AsLongLongAndOverflow(args[i], &overflow);
-        if (PYFENCE_RARELY(overflow))
-            return false;
-    }
-    if (PYFENCE_RARELY(!needs_no_count(handle) || !allowed(op, handle, order)))
-        return false;
-    if (!PYFENCE_RARELY(handle->scalar != u64))
-        switch (handle->scalar) {
-            ON_NUMBERS(u64, uint64_t, 0)
+        if (!is_signed && op < OP_fetch_add) { /* the cheapest conversion, if no sign is allowed */
+            if (PYFENCE_RARELY((*value = PyLong_AsSize_t(argument)) == SIZE_MAX)) {
+                PyErr_Clear();
+                return false;
+            }
+            return *value <= UINT64_MAX >> (64 - bits);
         }
-    switch (handle->scalar) {
-        INTEGERS(ON_NUMBERS)
+        if (PYFENCE_RARELY(!signed_of(argument, &number)))
+            return false;
     }
-    return false;
+    *value = (uint64_t)number;
+    return fits(number, op, bits, is_signed);
 }
 
-typedef PyObject *Method(PARAMETERS);
-
-PYFENCE_HOT PyObject *call_on_ints(int op, int order, Method *otherwise, PyObject *self,
-                                   PyObject *const *args, Py_ssize_t nargs)
-{
-    PyObject *result = NULL;
-    bool swapped = false;
-
-    if (!apply_to_ints(op, (Handle *)self, args, order, &result, &swapped))
-        return otherwise(self, args, nargs, NULL);
-    return op == OP_compare_exchange ? outcome(swapped, result) : result;
-}
-
-/* Each step is a function of its own, so that the first saves no registers for the later ones. */
-#define DEFINE(name)                                                                              \
-    PYFENCE_COLD PyObject *any_##name(PARAMETERS)                                                 \
-    {                                                                                             \
-        return call(OP_##name, false, ARGUMENTS);                                                 \
-    }                                                                                             \
-    PYFENCE_COLD PyObject *ordered_##name(PARAMETERS)                                             \
-    {                                                                                             \
-        const int count = OPERANDS(OP_##name);                                                    \
-                                                                                                  \
-        if (PYFENCE_RARELY(kwnames || nargs != count + 1))                                        \
-            return any_##name(ARGUMENTS);                                                         \
-        return call_on_ints(OP_##name, order_of(args[count]), any_##name, self, args, count + 1); \
-    }                                                                                             \
-    static PyObject *atomic_call_##name(PARAMETERS)                                               \
-    {                                                                                             \
-        const int count = OPERANDS(OP_##name);                                                    \
-                                                                                                  \
-        if (PYFENCE_RARELY(kwnames || nargs != count))                                            \
-            return ordered_##name(ARGUMENTS);                                                     \
-        return call_on_ints(OP_##name, order_of(NULL), any_##name, self, args, count);            \
-    }                                                                                             \
-    static PyObject *array_call_##name(PARAMETERS)                                                \
-    {                                                                                             \
-        return call(OP_##name, true, ARGUMENTS);                                                  \
+#define APPLY(T, type, is_signed)                                                              \
+    PYFENCE_HOT bool apply_##T(int op, const Handle *handle, PyObject *const *args, int order, \
+                               PyObject **result, bool *swapped)                               \
+    {                                                                                          \
+        uint64_t operands[2] = {0, 0};                                                         \
+        type *word, first;                                                                     \
+        for (int i = 0; i < OPERANDS(op); i++)                                                 \
+            if (PYFENCE_RARELY(                                                                \
+                    !plain_int_of(args[i], op, 8 * sizeof(type), is_signed, &operands[i])))    \
+                return false;                                                                  \
+        if (PYFENCE_RARELY(!needs_no_count(handle) || handle->scalar != T ||                   \
+                           !allowed(op, handle, order)))                                       \
+            return false;                                                                      \
+        word = handle->state, first = (type)operands[0];                                       \
+        switch (op) {                                                                          \
+            INTEGER_CASES(T, type, BOX_##is_signed)                                            \
+        }                                                                                      \
+        return false;                                                                          \
     }
-OPERATIONS(DEFINE)
+INTEGERS(APPLY)
 
-#define ATOMIC_ENTRY(name) HOT(#name, atomic_call_##name),
-#define ARRAY_ENTRY(name) HOT(#name, array_call_##name),
-Hot atomic_calls[] = {OPERATIONS(ATOMIC_ENTRY) HOT(NULL, NULL)};
-Hot array_calls[] = {OPERATIONS(ARRAY_ENTRY) HOT(NULL, NULL)};
+#define FINISH(T, name, count, order)                                                          \
+    if (PYFENCE_RARELY(!apply_##T(OP_##name, (Handle *)self, args, order, &result, &swapped))) \
+        return any_##name(self, args, count, NULL);                                            \
+    return OP_##name == OP_compare_exchange ? outcome(swapped, result) : result
+
+/* A call with an order is a function of its own, so that one without saves no registers for it. */
+#define TYPED(T, name)                                      \
+    PYFENCE_COLD PyObject *ordered_##T##_##name(PARAMETERS) \
+    {                                                       \
+        const int count = OPERANDS(OP_##name);              \
+        PyObject *result = NULL;                            \
+        bool swapped = false;                               \
+        if (PYFENCE_RARELY(kwnames || nargs != count + 1))  \
+            return any_##name(ARGUMENTS);                   \
+        FINISH(T, name, count + 1, order_of(args[count]));  \
+    }                                                       \
+    static PyObject *call_##T##_##name(PARAMETERS)          \
+    {                                                       \
+        const int count = OPERANDS(OP_##name);              \
+        PyObject *result = NULL;                            \
+        bool swapped = false;                               \
+        if (PYFENCE_RARELY(kwnames || nargs != count))      \
+            return ordered_##T##_##name(ARGUMENTS);         \
+        FINISH(T, name, count, order_of(NULL));             \
+    }
+#define TYPED_ENTRY(T, name) HOT(#name, call_##T##_##name),
+
+#define TYPED_CALLS(T, type, is_signed) \
+    OPERATIONS(TYPED, T)                \
+    Hot T##_calls[] = {OPERATIONS(TYPED_ENTRY, T) HOT(NULL, NULL)};
+INTEGERS(TYPED_CALLS)

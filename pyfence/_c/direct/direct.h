@@ -53,6 +53,8 @@ typedef struct {
 
 extern Hot fence_calls[], atomic_calls[], array_calls[], bulk_calls[], fifo_calls[],
     mbarrier_calls[], signal_calls[], sync_calls[], channel_send_calls[], channel_receive_calls[];
+extern Hot u8_calls[], u16_calls[], u32_calls[], u64_calls[], i8_calls[], i16_calls[], i32_calls[],
+    i64_calls[];
 
 /* Objects that fast paths recognise by identity. */
 extern struct Known {
