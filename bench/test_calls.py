@@ -29,7 +29,7 @@ def test_call(benchmark, turn, name):
     samples = max(2, round(PLAN["seconds"] / min(timer.repeat(3, LOOPS))))
     samples = min(samples, 2000)
     benchmark.group = name.partition(": ")[0]
-    benchmark.extra_info.update(statement=name, calls=UNROLLED * LOOPS)
+    benchmark.extra_info.update(statement=name, calls=UNROLLED * LOOPS * statement.operations)
 
     benchmark.pedantic(timer.timeit, (LOOPS,), rounds=samples)
 

@@ -20,6 +20,7 @@ class Statement:
     setup: str
     code: str
     check: str  # an expression that is true afterwards; `calls` is how often the code ran
+    operations: int = 1  # in the code
 
 
 def sample_calls(row: Row, effort: Effort) -> dict[str, list[Sample]]:

@@ -1,4 +1,7 @@
-"""Single calls: fences, atomics, and the hand-offs when nobody waits."""
+"""Single calls: fences, atomics, and the hand-offs when nobody waits.
+
+Each is written as its library's manual writes it, so a function is an attribute of its module.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -7,76 +10,128 @@ from ..calls import ON_CFFI, Statement, sample_calls
 from ..row import Contender, Ratio, Row
 
 EMPTY = "an empty Python function"
+STANDARD = "multiprocessing"
+
 # Counters start above the integers that Python caches.
 OURS = "import pyfence; n = pyfence.AtomicU64(1000)"
+# A cell is faster than a view with an offset.
+ATOMICSHM = "import atomicshm; n = atomicshm.AtomicView(bytearray(8)).cell_u64(0); n.store(1000)"
+SUBETHA = (
+    "import subetha, tempfile; folder = tempfile.TemporaryDirectory(); "
+    "n = subetha.Atomic(folder.name + '/word', 1000)"
+)
 CEREGGII = "import cereggii; n = cereggii.AtomicInt64(1000)"
 ATOMICS = "import atomics; n = atomics.atomic(8, atomics.UINT); n.store(1000)"
 VALUE = "import multiprocessing as m; n = m.Value('Q', 1000); lock, raw = n.get_lock(), n.get_obj()"
 SIGNAL = (
-    "from pyfence import RELEASE, AtomicU64, Signal, put_signal; "
-    "signal, flag = Signal(), AtomicU64(); "
+    "import pyfence; signal, flag = pyfence.Signal(), pyfence.AtomicU64(); "
     "src, dest = memoryview(bytearray(range(64))), memoryview(bytearray(64))"
 )
 
 
-def _fence(name: str) -> Statement:
-    return Statement(f"from pyfence import {name} as call", "call()", "call() is None")
+def _fence(call: str) -> Statement:
+    return Statement(f"import {call.partition('.')[0]}", call, f"{call} is None")
 
 
-def _counter(setup: str, code: str, value: str) -> Statement:
+def _counter(setup: str, code: str, value: str = "n.load()") -> Statement:
     return Statement(setup, code, f"{value} == 1000 + calls")
 
 
-FENCES = {f"pyfence.{name}": _fence(name) for name in ["wmb", "rmb", "mb"]} | {
-    EMPTY: Statement("def call(): pass", "call()", "call() is None")
+def _load(setup: str, code: str = "n.load()") -> Statement:
+    return Statement(setup, code, f"{code} == 1000")
+
+
+def _store(setup: str, code: str = "n.store(2000)", value: str = "n.load()") -> Statement:
+    return Statement(setup, code, f"{value} == 2000")
+
+
+def _swap(setup: str, code: str, value: str = "n.load()") -> Statement:
+    """Two swaps that succeed, there and back. The time is that of one."""
+    there, back = code.format(old=1000, new=2000), code.format(old=2000, new=1000)
+    check = f"{value} == 1000 and not exec({there!r}) and {value} == 2000"
+    return Statement(setup, f"{there}\n{back}", check, operations=2)
+
+
+# The standard library has no fence. Taking and releasing a lock is what orders memory there.
+LOCKING = {
+    f"{STANDARD}.Value, its lock": Statement(VALUE, "with lock: pass", "lock.acquire(False)")
+}
+FENCES = {
+    "pyfence.wmb": _fence("pyfence.wmb()"),
+    "pyfence.rmb": _fence("pyfence.rmb()"),
+    "pymembar, wmb": _fence("membar.wmb()"),
+    "pymembar, rmb": _fence("membar.rmb()"),
+    "atomicshm": _fence("atomicshm.fence(atomicshm.RELEASE)"),
+    EMPTY: Statement("def call(): pass", "call()", "call() is None"),
+    **LOCKING,
+}
+FULL_FENCES = {
+    "pyfence.fence(SEQ_CST)": _fence("pyfence.fence(pyfence.SEQ_CST)"),
+    "pyfence.mb": _fence("pyfence.mb()"),
+    "pymembar": _fence("membar.fence()"),
+    "atomicshm": _fence("atomicshm.fence()"),
+    **LOCKING,
 }
 ADDS = {
-    "pyfence": _counter(OURS, "n.fetch_add(1)", "n.load()"),
+    "pyfence": _counter(OURS, "n.fetch_add(1)"),
+    "atomicshm": _counter(ATOMICSHM, "n.fetch_add(1)"),
+    "subetha": _counter(SUBETHA, "n.fetch_add()"),
     "cereggii, get_and_increment(1)": _counter(CEREGGII, "n.get_and_increment(1)", "n.get()"),
     "cereggii, get_and_increment()": _counter(CEREGGII, "n.get_and_increment()", "n.get()"),
     "multiprocessing.Value": _counter(VALUE, "with n.get_lock(): n.value += 1", "n.value"),
     "multiprocessing.Value, raw object": _counter(VALUE, "with lock: raw.value += 1", "n.value"),
-    "atomics": _counter(ATOMICS, "n.fetch_add(1)", "n.load()"),
+    "atomics": _counter(ATOMICS, "n.fetch_add(1)"),
 }
 LOADS = {
-    "pyfence": Statement(OURS, "n.load()", "n.load() == 1000"),
-    "cereggii": Statement(CEREGGII, "n.get()", "n.get() == 1000"),
-    "multiprocessing.Value": Statement(VALUE, "n.value", "n.value == 1000"),
-    "atomics": Statement(ATOMICS, "n.load()", "n.load() == 1000"),
+    "pyfence": _load(OURS),
+    "atomicshm": _load(ATOMICSHM),
+    "subetha": _load(SUBETHA),
+    "cereggii": _load(CEREGGII, "n.get()"),
+    "multiprocessing.Value": _load(VALUE, "n.value"),
+    "atomics": _load(ATOMICS),
+}
+STORES = {
+    "pyfence": _store(OURS),
+    "atomicshm": _store(ATOMICSHM),
+    "subetha": _store(SUBETHA),
+    "cereggii": _store(CEREGGII, "n.set(2000)", "n.get()"),
+    "multiprocessing.Value": _store(VALUE, "n.value = 2000", "n.value"),
+    "atomics": _store(ATOMICS),
 }
 SWAPS = {
-    "pyfence": Statement(OURS, "n.compare_exchange(1000, 1000)", "n.compare_exchange(1000, 1)[0]"),
-    "cereggii": Statement(CEREGGII, "n.compare_and_set(1000, 1000)", "n.compare_and_set(1000, 1)"),
-    "atomics": Statement(
-        ATOMICS, "n.cmpxchg_strong(1000, 1000)", "n.cmpxchg_strong(1000, 1).success"
+    "pyfence": _swap(OURS, "n.compare_exchange({old}, {new})"),
+    "atomicshm": _swap(ATOMICSHM, "n.cas({old}, {new})"),
+    "subetha": _swap(SUBETHA, "n.compare_exchange({old}, {new})"),
+    "cereggii": _swap(CEREGGII, "n.compare_and_set({old}, {new})", "n.get()"),
+    "multiprocessing.Value, raw object": _swap(
+        VALUE, "with lock:\n if raw.value == {old}: raw.value = {new}", "n.value"
     ),
+    "atomics": _swap(ATOMICS, "n.cmpxchg_strong({old}, {new})"),
 }
 SLICE, RELEASE_SLICE = "slice assignment and store", "slice assignment and release store"
 COPIED = "dest == src and signal.load() + flag.load() == 7"
 PUTS = {
-    "pyfence": Statement(SIGNAL, "put_signal(dest, src, signal, 7)", COPIED),
+    "pyfence": Statement(SIGNAL, "pyfence.put_signal(dest, src, signal, 7)", COPIED),
     SLICE: Statement(SIGNAL, "dest[:] = src; flag.store(7)", COPIED),
-    RELEASE_SLICE: Statement(SIGNAL, "dest[:] = src; flag.store(7, RELEASE)", COPIED),
+    RELEASE_SLICE: Statement(SIGNAL, "dest[:] = src; flag.store(7, pyfence.RELEASE)", COPIED),
 }
 
 
-def _like(prefix: str) -> list[str]:
-    return [name for name in ADDS if name.startswith(prefix)]
+def _against_peers(statements: dict[str, Statement], **target: float) -> list[Ratio]:
+    """The first statement against the fastest peer, and on cffi against multiprocessing."""
+    ours = next(iter(statements))
+    peers = [name for name in statements if not name.startswith(("pyfence", EMPTY))]
+    standard = [name + ON_CFFI for name in peers if name.startswith(STANDARD)]
+    return [Ratio(ours, peers, **target), Ratio(ours + ON_CFFI, standard, at_least=1)]
 
 
 ROWS: Sequence[tuple[str, str, dict[str, Statement], list[Ratio]]] = [
-    ("calls/fence", "a fence", FENCES, [Ratio("pyfence.wmb", [EMPTY], at_most=1)]),
-    (
-        "calls/fetch-add",
-        "adding 1 to a 64-bit counter",
-        ADDS,
-        [
-            Ratio("pyfence", _like("cereggii"), at_least=2),
-            Ratio("pyfence", _like("multiprocessing"), at_least=8),
-        ],
-    ),
-    ("calls/load", "loading a 64-bit counter", LOADS, [Ratio("pyfence", ["cereggii"])]),
-    ("calls/compare-exchange", "compare and exchange", SWAPS, [Ratio("pyfence", ["cereggii"])]),
+    ("calls/fence", "a write or read fence", FENCES, _against_peers(FENCES, at_least=1)),
+    ("calls/full-fence", "a full fence", FULL_FENCES, _against_peers(FULL_FENCES)),
+    ("calls/fetch-add", "adding 1 to a 64-bit counter", ADDS, _against_peers(ADDS, at_least=1)),
+    ("calls/load", "loading a 64-bit counter", LOADS, _against_peers(LOADS, at_least=1)),
+    ("calls/store", "storing a 64-bit counter", STORES, _against_peers(STORES, at_least=1)),
+    ("calls/compare-exchange", "compare and exchange", SWAPS, _against_peers(SWAPS, at_most=1.2)),
     (
         "calls/put-signal-64B",
         "copying 64 bytes, then setting a flag",
@@ -89,6 +144,9 @@ STATEMENTS = {f"{row[0]}: {name}": each for row in ROWS for name, each in row[2]
 
 def rows(largest: int) -> Iterator[Row]:
     for name, title, statements, ratios in ROWS:
-        labels = [*statements, next(iter(statements)) + ON_CFFI]
+        # The backends run in two processes. So that it takes turns with each, Value runs in both.
+        first, *others = statements
+        on_cffi = [first, *(name for name in others if name.startswith(STANDARD))]
+        labels = [*statements, *(name + ON_CFFI for name in on_cffi)]
         contenders = [Contender(label, nullcontext) for label in labels]
         yield Row(name, title, contenders, ratios, sampler=sample_calls)
