@@ -10,9 +10,17 @@ CAUSES = {
     ("threads/rate-*",): (
         "`SimpleQueue` passes a reference. A `Fifo` copies the message in and out."
     ),
-    ("calls/*",): (
-        "Most of the time is the method call and a new `int`, which a stable-ABI module cannot "
-        "reuse."
+    ("calls/load", "calls/store", "calls/fetch-add"): (
+        "Over half of the time is the interpreter's, and it calls a method that takes keywords, as "
+        "`order=` is one, a little more slowly. On cffi, converting the arguments costs as much as "
+        "a `Value`'s lock."
+    ),
+    ("calls/full-fence",): (
+        "The instruction is the same. `fence(SEQ_CST)` also looks up its argument, which the peer "
+        "has as a default."
+    ),
+    ("calls/compare-exchange",): (
+        "It returns a pair, and from CPython 3.14 on must make a new tuple for each call."
     ),
     ("c/rate-*",): (
         "pyfence checks each length and position that it reads from shared memory; the peers trust "

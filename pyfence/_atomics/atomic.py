@@ -34,14 +34,14 @@ class Atomic(Words[T], Word, Generic[T, V]):
 
     # A usual call, with ints and a fitting order, goes straight to C, for a fifth of the cost. cffi
     # refuses an int that is out of range before it calls. That and all else is left to Words.
-    __slots__ = ("_c_load", "_c_store", "_c_updates", "_plain_load", "_word")
+    __slots__ = ("_c_load", "_c_store", "_c_updates", "_c_word", "_plain_load")
 
     _type: ClassVar[Scalar]
 
     def __init__(self, value: V | int = 0) -> None:
         self._cover_word(Memory.allocate(self._type.size))
         # Not a store(): the model checker refuses those on memory that it cannot follow.
-        self._word[0] = self._type.operand(value)
+        self._c_word[0] = self._type.operand(value)
 
     @classmethod
     def nbytes(cls) -> int:
@@ -56,7 +56,7 @@ class Atomic(Words[T], Word, Generic[T, V]):
 
         first = cls._type.operand(value)
         self = cls.from_buffer(*shared_word())
-        self._word[0] = first
+        self._c_word[0] = first
         return self
 
     @classmethod
@@ -93,8 +93,8 @@ class Atomic(Words[T], Word, Generic[T, V]):
 
     def _cover_word(self, memory: Memory) -> None:
         self._cover(memory, self._type, 1)
-        self._word: Any = self._lease.state  # type: ignore[union-attr]
-        self._plain_load = self._word, SEQ_CST
+        self._c_word: Any = self._lease.state  # type: ignore[union-attr]
+        self._plain_load = self._c_word, SEQ_CST
         self._c_updates = {} if memory.readonly else self._type.on_ints()
         self._c_load: Any = self._type.function("load")
         self._c_store: Any = self._c_updates.get("store")
@@ -102,7 +102,7 @@ class Atomic(Words[T], Word, Generic[T, V]):
     def _modify(self, operation: str, value: Any, order: Order) -> T:
         if type(value) is int and type(order) is Order and self._c_updates and hook.checker is None:
             try:
-                old: T = self._counted(self._c_updates[operation], (self._word, value, order))
+                old: T = self._counted(self._c_updates[operation], (self._c_word, value, order))
                 return old
             except OverflowError:
                 pass
@@ -130,7 +130,7 @@ class Atomic(Words[T], Word, Generic[T, V]):
             if order is SEQ_CST:
                 return self._counted(self._c_load, self._plain_load)  # type: ignore[no-any-return]
             if order is ACQUIRE or order is RELAXED:
-                return self._counted(self._c_load, (self._word, order))  # type: ignore
+                return self._counted(self._c_load, (self._c_word, order))  # type: ignore
         return self._load(0, order)
 
     def store(self, value: V, order: Order = SEQ_CST) -> None:
@@ -138,7 +138,7 @@ class Atomic(Words[T], Word, Generic[T, V]):
         if order is SEQ_CST or order is RELEASE or order is RELAXED:
             if type(value) is int and hook.checker is None:
                 try:
-                    return self._counted(self._c_store, (self._word, value, order))  # type: ignore
+                    return self._counted(self._c_store, (self._c_word, value, order))  # type: ignore
                 except (OverflowError, TypeError):  # or there is no function to call
                     pass
         self._update(0, "store", value, order)
@@ -157,7 +157,7 @@ class Atomic(Words[T], Word, Generic[T, V]):
             if self._c_updates and hook.checker is None:
                 try:
                     seen = self._counted(
-                        self._c_updates["swap"], (self._word, expected, desired, order)
+                        self._c_updates["swap"], (self._c_word, expected, desired, order)
                     )
                     return seen == expected, seen
                 except OverflowError:

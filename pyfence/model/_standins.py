@@ -320,7 +320,7 @@ def open_on(memory: View, cls: type, verb: str, offset: int, keywords: dict[str,
     self: Any = Handle.__new__(made)
     if issubclass(cls, Atomic):
         self._cover_model(memory, offset, cls._type, 1)
-        self._c_load = self._c_store = self._word = None  # so that every call comes to _on_word()
+        self._c_load = self._c_store = self._c_word = None  # so that every call comes to _on_word()
         self._c_updates = {}
     elif issubclass(cls, AtomicArray):
         self._cover_model(memory, 0, scalar_of(memory.format), len(memory._offsets))
