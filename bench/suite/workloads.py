@@ -23,19 +23,21 @@ SEND_ALL = """
             SEND
 """
 CHECK_ALL = """
-    def run(messages):
-        for message in messages:
-            RECEIVE
-            if message != got:
-                raise Failure(WRONG)
+    def run(blocks):
+        for messages in blocks:
+            for message in messages:
+                RECEIVE
+                if message != got:
+                    raise Failure(WRONG)
 """
 CHECK_LENT = """
-    def run(messages):
-        for message in messages:
-            RECEIVE
-            with got as view:
-                if message != view:
-                    raise Failure(WRONG)
+    def run(blocks):
+        for messages in blocks:
+            for message in messages:
+                RECEIVE
+                with got as view:
+                    if message != view:
+                        raise Failure(WRONG)
 """
 TALLY = """
     def run(block):
@@ -133,8 +135,7 @@ def stream(link: Link, messages: list[Any], readers: int = 1) -> list[Party]:
 
         def work(count: int) -> Report:
             tail: list[float] = []
-            for block in timed_blocks(wanted, count, tail):
-                check_all(block)
+            check_all(timed_blocks(wanted, count, tail))
             return Report(tail=tail)
 
         return work

@@ -1,5 +1,6 @@
 import array
 import contextlib
+import itertools
 import mmap
 import signal
 import sys
@@ -219,6 +220,30 @@ def test_threads_that_share_the_consuming_end_get_each_row_once():
     fifo.put_rows(rows, PATIENCE)
     fifo.shutdown()
     assert sorted(n for each in consumers for n in each.result(PATIENCE)) == rows[:, 0].tolist()
+
+
+def test_an_interrupt_at_any_line_of_get_rows_but_the_last_loses_nothing():
+    fifo, rows, left = pf.Fifo(), numbered(3), []
+    out = np.zeros((3, 8), np.uint64, order="F")  # which takes the Python path
+    for lines in itertools.count():
+        countdown = itertools.count(lines, -1)
+
+        def interrupt(frame, event, _, countdown=countdown):
+            if event == "line" and next(countdown) == 0:
+                raise KeyboardInterrupt
+            return interrupt
+
+        fifo.put_rows(rows)
+        sys.settrace(interrupt)
+        try:
+            assert fifo.get_rows(out) == 3
+            break
+        except KeyboardInterrupt:
+            sys.settrace(None)
+            left.append(len(list(iter(fifo.try_get, None))))
+        finally:
+            sys.settrace(None)
+    assert len(left) > 20 and set(left[:-1]) == {3}
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs pthread_kill")
