@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 from weakref import WeakSet, WeakValueDictionary
 
 from .._core.backend import accelerate, ffi, lib
-from .._core.errors import MessageTooLarge
+from .._core.errors import LayoutError, MessageTooLarge
 from .._core.forward import define
 from .._core.handle import Lease
 from .._core.hook import StandIn
@@ -163,6 +163,13 @@ class Fifo(Layout, Lender):
         status: int = lib.pyfence_fifo_attach(fifo, memory.pointer, memory.nbytes)
         if status == _OK:
             self._use(memory, _guards.share(memory.address, guarded))
+        elif status == lib.PYFENCE_FOREIGN:
+            fixed = ffi.new("pyfence_fixed_fifo *")
+            if lib.pyfence_fixed_fifo_attach(fixed, memory.pointer, memory.nbytes) == _OK:
+                raise LayoutError(
+                    "the buffer holds a FIFO of fixed-size records, which Fifo cannot use; create "
+                    "it with pyfence_fifo_create() in C, or use pyfence.lib's functions on it"
+                )
         return status
 
     def _use(self, memory: Memory, guarded: Any) -> None:

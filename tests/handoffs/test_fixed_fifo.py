@@ -121,7 +121,7 @@ def test_another_size_is_refused_and_loses_nothing(size):
 
 def test_the_two_kinds_of_fifo_refuse_each_other():
     ring = Ring(8, 100)
-    with pytest.raises(pf.LayoutError):
+    with pytest.raises(pf.LayoutError, match="fixed-size records"):
         pf.Fifo.attach(ring.buffer)
     with pf.Fifo.create(ring.buffer):
         status = lib.pyfence_fixed_fifo_attach(handle(), ring.memory, ring.nbytes)
