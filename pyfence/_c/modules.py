@@ -19,14 +19,13 @@ atomics, gather = _declarations["atomics"], _declarations["gather"]
 GENERATED = Path("build/generated")
 PROTOTYPE = re.compile(r"^(?!static|typedef)[a-z][\w *]*?\b(pyfence_\w+)\([^{};]*\);", re.MULTILINE)
 
-# cffi lets go of the GIL and keeps errno around each call, which costs far more than a fence
-# or an atomic. If it ever writes that differently, nothing matches and the calls stay correct.
-BRIEF_CALL = re.compile(
-    r"  Py_BEGIN_ALLOW_THREADS\n  _cffi_restore_errno\(\);\n"
-    r"(  \{ (?:result = )?_?pyfence_(?:\w*mb|(?:acquire|release|seq_cst)_fence|swap_[ui]\d+|"
-    r"atomic_\w+_(?:load|store|exchange|fetch_\w+))\(.*\n)"
-    r"  _cffi_save_errno\(\);\n  Py_END_ALLOW_THREADS\n"
+# cffi lets go of the GIL and keeps errno around each call. That costs more than these take, and far
+# more if another thread wants the GIL. None of them waits, and only the second kind sets errno.
+BRIEF = (
+    r"\w*mb|(?:acquire|release|seq_cst)_fence|swap_[ui]\d+|gate_(?:try_\w+|free_count)|"
+    r"atomic_\w+_(?:load|store|exchange|fetch_\w+)"
 )
+BRIEF_WITH_ERRNO = r"channel_try_(?:send|recv|peek)"
 
 
 class Module(NamedTuple):
@@ -61,6 +60,18 @@ def selftest_imports() -> dict[str, Path]:
     }
 
 
+def keeping_the_gil(source: str) -> str:
+    """If cffi ever writes its wrappers differently, nothing matches and the calls stay correct."""
+    for names, kept in ((BRIEF, r"\2"), (BRIEF_WITH_ERRNO, r"\1\2\3")):
+        wrapper = (
+            r"  Py_BEGIN_ALLOW_THREADS\n(  _cffi_restore_errno\(\);\n)"
+            rf"(  \{{ (?:result = )?_?pyfence_(?:{names})\(.*\n)"
+            r"(  _cffi_save_errno\(\);\n)  Py_END_ALLOW_THREADS\n"
+        )
+        source = re.sub(wrapper, kept, source)
+    return source
+
+
 def write_cffi_source(name: str, declared: str, source: str) -> Path:
     ffi = cffi.FFI()
     ffi.cdef(declared)
@@ -68,7 +79,7 @@ def write_cffi_source(name: str, declared: str, source: str) -> Path:
     GENERATED.mkdir(parents=True, exist_ok=True)
     path = GENERATED / f"{name}.c"
     ffi.emit_c_code(str(path))
-    path.write_text(BRIEF_CALL.sub(r"\1", path.read_text(encoding="utf-8")), encoding="utf-8")
+    path.write_text(keeping_the_gil(path.read_text(encoding="utf-8")), encoding="utf-8")
     return path
 
 

@@ -37,6 +37,7 @@ OK: int = lib.PYFENCE_OK
 TIMEOUT: int = lib.PYFENCE_TIMEOUT
 AGAIN: int = lib._PYFENCE_AGAIN
 GONE = (lib.PYFENCE_SHUTDOWN, lib.PYFENCE_PEER_DIED)
+LONG_COPY = 256 << 10  # as in the fast paths, a copy this long lets other threads run
 
 Step = Callable[[Any], int]  # takes a pyfence_channel_wait
 Convert = Callable[[memoryview | bytes], Any]  # takes a message
@@ -234,7 +235,7 @@ class End(Handle):
         if timeout is not None:
             seconds_of(timeout)  # a bad one is refused even if there is no need to wait
         if len(pieces) == 1 and type(data := pieces[0]) is bytes:
-            if not self._call(try_send, data, len(data)):
+            if (size := len(data)) < LONG_COPY and not self._call(try_send, data, size):
                 return
         self._send_in_steps(pieces, timeout)
 

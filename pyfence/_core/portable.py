@@ -40,3 +40,9 @@ class Base:
 
     def _call(self, function: Callable[..., Any], /, *arguments: Any) -> Any:
         return self._counted(function, (self._leased().state, *arguments))
+
+    def _call_into(self, result: list[Any], function: Callable[..., Any], /) -> None:
+        def call(state: Any) -> None:
+            result[0] = function(state)
+
+        self._call(call)

@@ -17,6 +17,8 @@ from .arena import Arena, make, place, reopen
 AGAIN: int = lib._PYFENCE_AGAIN
 _TIMEOUT: int = lib.PYFENCE_TIMEOUT
 _new, _step = ffi.new, lib._pyfence_sync_step
+_try_acquire, _try_enter = lib._pyfence_gate_try_acquire, lib._pyfence_gate_try_enter
+_try_release, _try_exit = lib._pyfence_gate_try_release, lib._pyfence_gate_try_exit
 _WAIT = ffi.typeof("pyfence_sync_wait *")
 _STATE = ffi.typeof("pyfence_sync_state *")
 
@@ -32,11 +34,6 @@ def nanoseconds(timeout: float | None) -> int:
 
 def new_wait(operation: int, timeout_ns: int, condition: Any = ffi.NULL) -> Any:
     return _new(_WAIT, (operation, timeout_ns, condition, AGAIN))
-
-
-def endless(operation: int) -> Any:
-    """A wait without a timeout. Copying it is quicker than filling one in."""
-    return new_wait(operation, -1)[0]
 
 
 class Sync(Handle):
@@ -110,10 +107,7 @@ class Sync(Handle):
         Python looks for signals after a call of C, but not when a function returns. So Ctrl-C
         either comes in here, and what was taken is given back, or finds the caller with it.
         """
-        try:  # in this order, since close() drops the lease before the arena that keeps it valid
-            _arena, sync = self._arena, self._lease.state  # type: ignore[union-attr]
-        except AttributeError:
-            raise self._closed_error() from None
+        _arena, sync = self._opened()
         try:
             while (status := self._call(_step, wait)) == AGAIN:
                 let_greenlets_run()
@@ -164,31 +158,50 @@ class Gate(Sync):
     __slots__ = ()
 
     _ACQUIRE: ClassVar[int]
-    _ENTER: ClassVar[Any]  # an endless() wait
+    _ENTER: ClassVar[int]
 
     def acquire(self, block: bool = True, timeout: float | None = None) -> bool:
         """Take it, waiting for up to `timeout` seconds if `block`. Returns whether it did.
 
         A lock raises OwnerDied, and is not taken, if a holder has died in it.
         """
-        return self._finish(new_wait(self._ACQUIRE, nanoseconds(timeout) if block else 0))
+        timeout_ns = nanoseconds(timeout) if block else 0
+        taken = [False]
+        try:
+            self._call_into(taken, _try_acquire)
+        except BaseException:  # Ctrl-C, as in _finish()
+            if taken[0]:
+                self._call(_try_release)
+            raise
+        return taken[0] or self._finish(new_wait(self._ACQUIRE, timeout_ns))
 
     def release(self) -> None:
         """Give it up."""
-        self._give_up()
+        if status := self._call(_try_release):
+            self._not_released(status)
 
     def __enter__(self) -> bool:  # type: ignore[override]
         """Take it, waiting for as long as that takes."""
-        return self._finish(_new(_WAIT, self._ENTER))
+        taken = [False]
+        try:
+            self._call_into(taken, _try_enter)
+        except BaseException:
+            if taken[0]:
+                self._call(_try_exit)
+            raise
+        return taken[0] or self._finish(new_wait(self._ENTER, -1))
 
     def __exit__(self, kind: object = None, error: object = None, trace: object = None) -> None:  # type: ignore[override]
         """Give up what was taken."""
-        self._leave()
+        if status := self._call(_try_exit):
+            self._not_exited(status)
 
-    def _give_up(self) -> None:
+    def _not_released(self, status: int) -> None:
+        """Does the rest of an unusual release(), or raises."""
         raise NotImplementedError
 
-    def _leave(self) -> None:
+    def _not_exited(self, status: int) -> None:
+        """Likewise, at the end of a `with` block."""
         raise NotImplementedError
 
     def locked(self) -> bool:

@@ -10,9 +10,7 @@ from typing import Any, Self
 from .._core.backend import accelerate, ffi, lib
 from .._core.forward import define
 from .arena import Arena
-from .base import GATE_CALLS, Gate, endless, nanoseconds, new_wait
-
-_release_if_mine = lib._pyfence_lock_leave
+from .base import GATE_CALLS, Gate, nanoseconds, new_wait
 
 
 def this_thread() -> tuple[int, int]:
@@ -24,7 +22,7 @@ class Mutex(Gate):
 
     __slots__ = ()
 
-    _ACQUIRE, _ENTER = lib._PYFENCE_WAIT_LOCK, endless(lib._PYFENCE_WAIT_LOCK)
+    _ACQUIRE = _ENTER = lib._PYFENCE_WAIT_LOCK
 
     # For each thread whose Condition.wait() did not get the lock back, the releases that it owes.
     _lost: dict[tuple[int, int], int]
@@ -52,13 +50,13 @@ class Mutex(Gate):
             self._lost[this_thread()] = owed - 1
         return owed > 0
 
-    def _give_up(self) -> None:
-        if self._call(_release_if_mine) and not self._was_lost():
+    def _not_released(self, status: int) -> None:
+        if not self._was_lost():
             self._release_anyway()
 
-    def _leave(self) -> None:
+    def _not_exited(self, status: int) -> None:
         """A forked child may leave a block that its parent has entered, and is still in."""
-        if self._call(_release_if_mine) and not self._was_lost():
+        if not self._was_lost():
             state = self._look(check=False)
             if state.depth or (state.value and not state.damaged):
                 self._release_anyway()
@@ -95,7 +93,7 @@ class _Recovery:
 
     def __exit__(self, kind: object, *_: object) -> None:
         if kind is None or self._lock._as_lock(lib.pyfence_lock_release_unrepaired):
-            self._lock._leave()
+            Gate.__exit__(self._lock)
 
 
 class _Lock(Mutex):

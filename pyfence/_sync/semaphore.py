@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
-from .._core.backend import accelerate, ffi, lib
+from .._core.backend import accelerate, lib
 from .._core.forward import define
 from .._core.memory import in_range
-from .base import GATE_CALLS, Gate, endless
+from .base import GATE_CALLS, Gate
 
 if TYPE_CHECKING:
     from .._core.types import Integer
@@ -28,7 +28,7 @@ class Semaphore(Gate):
     __slots__ = ()
 
     _KIND = "Semaphore"
-    _ACQUIRE, _ENTER = lib._PYFENCE_WAIT_PERMIT, endless(lib._PYFENCE_WAIT_BORROW)
+    _ACQUIRE, _ENTER = lib._PYFENCE_WAIT_PERMIT, lib._PYFENCE_WAIT_BORROW
 
     def __init__(self, value: Integer = 1) -> None:
         self._place(_permits(value))
@@ -38,22 +38,17 @@ class Semaphore(Gate):
         """Make one for other programs to attach to. Raises FileExistsError if the name is held."""
         return cls._create(name, _permits(value))
 
-    def _add(self, function: Any) -> None:
-        semaphore = ffi.cast("pyfence_semaphore *", self._leased().state)
-        if self._counted(function, (semaphore,)) == lib.PYFENCE_STATE:
-            self._refuse_permit()
-
     def _refuse_permit(self) -> None:
         raise ValueError(
             f"the {self._KIND} has all its {self._leased().state.setting} permits, so it was "
             "released too many times"
         )
 
-    def _give_up(self) -> None:
-        self._add(lib.pyfence_semaphore_release)
+    def _not_released(self, status: int) -> None:
+        if status == lib.PYFENCE_STATE:
+            self._refuse_permit()
 
-    def _leave(self) -> None:
-        self._add(lib.pyfence_semaphore_give_back)
+    _not_exited = _not_released
 
     def get_value(self) -> int:
         """How many permits are free."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from .. import _channels, _sync
 from .._atomics.atomic import AtomicI64
-from .._channels.end import AGAIN, TIMEOUT, End, Step, lenient, try_send
+from .._channels.end import AGAIN, LONG_COPY, TIMEOUT, End, Step, lenient, try_send
 from .._channels.messages import Spans, flat
 from .._channels.opening import SENDS
 from .._channels.pickling import dumps
@@ -112,7 +112,7 @@ class JoinableQueue(Queue[T]):
         if type(pieces) is Carrying:
             return End._send_pieces(self, pieces, timeout)  # which comes back with plain ones
         seconds_of(timeout)
-        if len(pieces) == 1 and type(data := pieces[0]) is bytes:
+        if len(pieces) == 1 and type(data := pieces[0]) is bytes and len(data) < LONG_COPY:
             if not self._as_task(self._call, try_send, data, len(data)):
                 return
         self._send_in_steps(pieces, timeout)

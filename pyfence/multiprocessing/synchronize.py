@@ -19,6 +19,7 @@ SEM_VALUE_MAX: int = lib.PYFENCE_MOST_PERMITS
 class _SemLock:
     """What the standard Queue and Condition ask of the locks that a context gives them."""
 
+    _call: Callable[..., Any]
     _look: Callable[..., Any]
 
     @property
@@ -26,10 +27,10 @@ class _SemLock:
         return self
 
     def _get_value(self) -> int:
-        return int(self._look(False).value)
+        return int(self._call(lib._pyfence_gate_free_count))
 
     def _is_zero(self) -> bool:
-        return not self._look(False).value
+        return not self._call(lib._pyfence_gate_free_count)
 
     def _is_mine(self) -> bool:
         return bool(self._look(False).mine)

@@ -2,12 +2,14 @@
 
 import contextlib
 import copy
+import itertools
 import json
 import pickle
 import signal
 import subprocess
 import sys
 import time
+from fractions import Fraction
 
 import pytest
 from peers import METHODS, child, eventually
@@ -245,3 +247,30 @@ def test_ls_says_what_state_each_is_in():
     found = {it["name"]: (it["kind"], it["state"]) for it in json.loads(listing)["segments"]}
     assert found["lock"] == ("Lock", "held by another process")
     assert found[semaphore.name] == ("Semaphore", "3 free")
+
+
+@pytest.mark.parametrize("kind", [pf.Lock, pf.RLock, pf.BoundedSemaphore, pf.Condition])
+@pytest.mark.parametrize("used_before", [False, True])
+@pytest.mark.parametrize("in_block", [False, True])
+def test_ctrl_c_after_any_call_of_c_leaves_nothing_taken(kind, used_before, in_block):
+    """That is where Python looks for signals. The fast paths leave a Fraction to Python."""
+
+    def interrupt(frame, event, _):
+        if event == "c_return" and frame.f_code.co_filename != __file__ and next(calls) == 0:
+            raise KeyboardInterrupt
+
+    for which in itertools.count():
+        it, calls = kind.create(), itertools.count(-which)
+        if used_before:  # a first call has to join the file, and so makes a step
+            with it:
+                pass
+        sys.setprofile(interrupt)
+        try:
+            it.__enter__() if in_block else it.acquire(timeout=Fraction(PATIENCE))
+            break
+        except KeyboardInterrupt:
+            assert not it.locked()
+        finally:
+            sys.setprofile(None)
+    assert it.locked()
+    assert which or in_block

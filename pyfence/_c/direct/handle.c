@@ -109,23 +109,40 @@ static PyObject *leased_state(PyObject *self)
 /* Like counted(), with the state put before the arguments. */
 static PyObject *call(PyObject *self, PyObject *const *args, Py_ssize_t nargs)
 {
-    PyObject *pair[2], *state, *result;
+    PyObject *state, *all = NULL, *result = NULL;
 
     if (nargs < 1)
         return PyErr_Format(PyExc_TypeError, "pass a function and its arguments");
     if (!(state = leased_state(self)))
         return NULL;
-    if (!(pair[1] = PyTuple_New(nargs))) {
-        Py_DECREF(state);
-        return NULL;
+    /* cffi's functions take one argument bare, and several as a tuple. */
+    if (nargs > 1 && (all = PyTuple_New(nargs)))
+        for (Py_ssize_t i = 0; i < nargs; i++)
+            PyTuple_SetItem(all, i, Py_NewRef(i ? args[i] : state));
+    if (all || nargs == 1) {
+        if (count_call((Handle *)self)) {
+            result = all ? PyObject_Call(args[0], all, NULL)
+                         : PyObject_CallFunctionObjArgs(args[0], state, NULL);
+            leave((Handle *)self);
+        } else {
+            raise_closed((Handle *)self);
+        }
     }
-    pair[0] = args[0];
-    PyTuple_SetItem(pair[1], 0, state);
-    for (Py_ssize_t i = 1; i < nargs; i++)
-        PyTuple_SetItem(pair[1], i, Py_NewRef(args[i]));
-    result = counted(self, pair, 2);
-    Py_DECREF(pair[1]);
+    Py_XDECREF(all);
+    Py_DECREF(state);
     return result;
+}
+
+/* Like call(), but the result becomes the first item of a list. Python looks for signals before it
+ * stores what a call returns, so Ctrl-C would lose that. */
+static PyObject *call_into(PyObject *self, PyObject *const *args, Py_ssize_t nargs)
+{
+    PyObject *result;
+
+    if (nargs != 2)
+        return PyErr_Format(PyExc_TypeError, "pass a list and a function");
+    result = call(self, args + 1, 1);
+    return result && PyList_SetItem(args[0], 0, result) == 0 ? Py_NewRef(Py_None) : NULL;
 }
 
 bool enter_in_full(Handle *handle)
@@ -149,6 +166,7 @@ static PyMethodDef methods[] = {
     {"_in_use", in_use, METH_NOARGS, NULL},
     {"_counted", (PyCFunction)(void (*)(void))counted, METH_FASTCALL, NULL},
     {"_call", (PyCFunction)(void (*)(void))call, METH_FASTCALL, NULL},
+    {"_call_into", (PyCFunction)(void (*)(void))call_into, METH_FASTCALL, NULL},
     {NULL, NULL, 0, NULL},
 };
 
