@@ -99,6 +99,7 @@ FIELD = {
     "sleeper": [9, 9, 9],
     "spinner, polling": [6, 6, 6],
     "multiprocessing.Pipe": [80, 80, 80],
+    "multiprocessing.Pipe, cffi backend": [70, 70, 70],
     "memcpy": [1, 1, 1],
 }
 
@@ -133,7 +134,7 @@ def test_a_loss_to_any_peer_is_listed_with_its_cause_or_without():
     assert "`two/things` (B) 0.50× new; A 2.00×" in text
     assert "`c/two` (b.h) 0.50× new; a.h 2.00×" in text
     assert "within the spread: `level/row`." in text
-    assert "behind `multiprocessing` in `slow/backend` 0.80×." in text
+    assert "behind `multiprocessing` in `slow/backend` 0.70×." in text
 
 
 def test_the_manual_and_its_charts_name_only_rows_that_exist():

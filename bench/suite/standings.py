@@ -44,9 +44,11 @@ def fastest(row: Result, names: list[str]) -> str | None:
     return min(names, key=lambda name: row["contenders"][name]["median"], default=None)
 
 
-def fastest_peer(row: Result, prefix: str = "") -> str | None:
+def fastest_peer(row: Result, prefix: str = "", cffi: bool = False) -> str | None:
+    """Where the cffi backend has a process of its own, its peers are measured there again."""
     peers = [n for n in row["contenders"] if not is_ours(n) and not n.startswith(LIMITS)]
-    return fastest(row, [name for name in peers if name.startswith(prefix)])
+    peers = [name for name in peers if name.startswith(prefix)]
+    return fastest(row, [name for name in peers if name.endswith(ON_CFFI) == cffi] or peers)
 
 
 def modes(row: Result, cffi: bool = False) -> list[str]:
@@ -62,7 +64,7 @@ def standing(row: Result, ours: str, other: str) -> Standing:
 
 def loss(row: Result, cffi: bool = False) -> Standing | None:
     """To any peer; or, for the cffi backend, to multiprocessing."""
-    ours, other = modes(row, cffi), fastest_peer(row, "multiprocessing" if cffi else "")
+    ours, other = modes(row, cffi), fastest_peer(row, "multiprocessing" if cffi else "", cffi)
     if not ours or not other:
         return None
     # A row may have several of our things, as "pyfence Fifo" and "pyfence Pipe". The worst counts.
