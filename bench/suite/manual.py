@@ -19,6 +19,7 @@ STANDARD = "multiprocessing"
 MAIN = [
     ("calls/fence", "`pyfence.wmb()`", True),
     ("calls/load", "Atomic `load`", False),
+    ("calls/store", "Atomic `store`", False),
     ("calls/fetch-add", "Atomic `fetch_add`", True),
     ("calls/compare-exchange", "Atomic `compare_exchange`", False),
     ("fifo/rate-64B", "`Fifo`, a stream of 64 B messages", True),
