@@ -2,7 +2,7 @@
 of its rows is lost, and a row takes the first cause that has a pattern for it."""
 
 CAUSES = {
-    ("fifo/rate-*iB",): "`get` returns a copy, and the peer reads in place. So does `borrow`.",
+    ("fifo/rate-*iB",): "`get` returns a copy. iceoryx2 reads in place, as `borrow` does.",
     ("arrays/pipe-*",): (
         "`recv` returns a new array, which the kernel must zero and pyfence fill; `copy=False` "
         "saves both. The peer also keeps all its memory, while pyfence gives back what is idle."
@@ -34,7 +34,7 @@ CAUSES = {
         "A pipe of pyfence has a file to create, map and lock. Keep one for many messages."
     ),
     ("latest/*-6MB",): (
-        "Each is one copy. pyzmq's own threads have moved the value before the timed read."
+        "Each is one copy. pyzmq's own threads move the value before a read is timed."
     ),
     ("pool/executor-*",): (
         "`ProcessPoolExecutor` sends its tasks through a standard pipe, whatever its context."

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
+from .calls import ON_CFFI
 from .measure import Result
 from .report import quantity, rate
 from .row import size_text
@@ -32,8 +33,8 @@ RATE, TIME = "rate", "time"
 # Each chart is a grid of panels: a row, its heading, and whether it shows a rate or a time.
 BARS = {
     "headline": [
-        ("fifo/rate-64B", "Fifo: 64-byte messages between processes", RATE),
-        ("fifo/trip-64B", "Fifo: 64-byte round trip between processes", TIME),
+        ("fifo/rate-64B", "Fifo, 64-byte messages", RATE),
+        ("fifo/trip-64B", "Fifo, round trip", TIME),
     ],
     "calls": [("calls/fence", "A fence", TIME), ("calls/fetch-add", "Atomic add", TIME)],
     "c": [
@@ -58,6 +59,8 @@ def best_of_each(row: Result) -> list[tuple[str, float]]:
     best: dict[str, tuple[str, float]] = {}
     for name, found in row["contenders"].items():
         key, value = library(name), found["median"]
+        if name.endswith(ON_CFFI):
+            continue
         if key not in best or (value < best[key][1] and not is_ours(key)):
             best[key] = f"{key}, polling" if "polling" in name else key, value
     return sorted(best.values(), key=lambda item: item[1])
@@ -67,10 +70,11 @@ def bars(axes: Axes, row: Result, heading: str, kind: str) -> None:
     labels, seconds = zip(*best_of_each(row), strict=True)
     lengths = [1 / value for value in seconds] if kind == RATE else list(seconds)
     texts = [rate(s, row["nbytes"]) if kind == RATE else quantity(s, "seconds") for s in seconds]
-    # A bar that would flatten all the others is cut short, and hatched to show it.
+    # A bar that would flatten pyfence's is cut short, and hatched to show it.
     limit = max(lengths)
-    if kind == TIME and len(lengths) > 2:
-        limit = min(limit, 4 * lengths[-2])
+    if kind == TIME:
+        ours = [length for length, label in zip(lengths, labels, strict=True) if is_ours(label)]
+        limit = min(limit, 12 * max(ours))
     colours = [OURS if is_ours(label) else PEER for label in labels]
     drawn = axes.barh(labels, [min(length, limit) for length in lengths], 0.62, color=colours)
     for bar, length, label in zip(drawn, lengths, labels, strict=True):
@@ -102,7 +106,8 @@ def sizes(axes: Axes, rows: Sequence[Result]) -> None:
         if len(points) < 2:
             continue
         if is_ours(name):
-            look = {"color": OURS, "linewidth": 2.5, "linestyle": "--" if "," in name else "-"}
+            dashes = "--" if "," in name else "-"
+            look = {"color": OURS, "linewidth": 2.5, "linestyle": dashes, "zorder": 3}
         else:
             look = (
                 {"color": INK, "linestyle": ":"} if name == "memcpy" else {"color": next(colours)}

@@ -110,7 +110,7 @@ def cause_of(name: str) -> str:
 
 
 def _lost(row: Result, lost: Standing) -> str:
-    text = _what(lost.ours, f"`{row['name']}`") + f" {times(lost.speed)} {library(lost.other)}"
+    text = _what(lost.ours, f"`{row['name']}`") + f" {times(lost.speed)} {lost.other}"
     best = fastest(row, modes(row))
     if best != lost.ours and _mode(best):
         text += f"; {_mode(best)} {times(standing(row, best, lost.other).speed)}"
