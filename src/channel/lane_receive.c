@@ -58,19 +58,22 @@ void pyfence_stream_bind(pyfence_stream *stream, uint64_t out, uint64_t reader)
 /* The next record. On PYFENCE_TIMEOUT, `cursor` is where it will be. */
 PYFENCE_HOT int head(const pyfence_stream *stream, uint64_t *cursor, pyfence_lane_record *it)
 {
+    const uint64_t *word = &stream->reader->cursor;
+    pyfence_ring ring = stream->in->ring;
+
     for (;;) {
         int status;
 
         /* Another receiver may have moved it, and only that one has seen the header there zeroed.
          * Pairs with the exchange in pyfence_lane_take(). */
-        *cursor = pyfence_atomic_u64_load(&stream->reader->cursor, PYFENCE_ACQUIRE);
+        *cursor = pyfence_atomic_u64_load(word, PYFENCE_ACQUIRE);
         if (PYFENCE_RARELY(*cursor % 8))
             return *cursor == PYFENCE_CURSOR_DROPPED ? PYFENCE_DROPPED : PYFENCE_CORRUPT;
-        status = pyfence_lane_read(stream->in->ring, *cursor, it);
+        status = pyfence_lane_read(ring, *cursor, it);
         /* If the cursor has moved, what was read may have been overwritten. Pairs with the fence in
          * pyfence_lane_slowest(). */
         PYFENCE_ACQUIRE_FENCE();
-        if (pyfence_word(&stream->reader->cursor) == *cursor)
+        if (pyfence_word(word) == *cursor)
             return status;
     }
 }

@@ -146,9 +146,9 @@ PYFENCE_COLD int make_room(pyfence_stream *stream, uint64_t size, place *it)
     return PYFENCE_OK;
 }
 
-PYFENCE_HOT int find_place(pyfence_stream *stream, uint64_t size, place *it)
+PYFENCE_HOT int find_place(pyfence_stream *stream, const pyfence_lane *lane, uint64_t size,
+                           place *it)
 {
-    const pyfence_lane *lane = stream->out;
     bool oversize = size > lane->ring.capacity / 4;
     place found;
     int status;
@@ -174,7 +174,7 @@ int pyfence_lane_admit(pyfence_channel *channel, uint64_t size, uint64_t *grant)
     (void)grant;
     if (status != PYFENCE_OK)
         return status;
-    status = find_place(stream, size, &it);
+    status = find_place(stream, stream->out, size, &it);
     pyfence_short_unlock(&stream->out->shared->lock);
     return status;
 }
@@ -195,24 +195,29 @@ PYFENCE_COLD void name_block(const pyfence_lane *lane, place it, const pyfence_o
 int pyfence_lane_append(pyfence_channel *channel, const pyfence_outgoing *message)
 {
     pyfence_stream *stream = (pyfence_stream *)channel;
-    const pyfence_lane *lane = stream->out;
+    /* Read before the lock is taken, as no load can start until that is done. */
+    const pyfence_lane own = *stream->out, *lane = &own;
+    uint64_t size = message->size, next;
+    const void *whole = !message->block && message->count == 1 ? message->pieces->data : NULL;
+    pyfence_direction *direction = channel->out;
     int status = lock(stream);
-    uint64_t next;
     place it;
 
     if (status != PYFENCE_OK)
         return status;
-    if ((status = find_place(stream, message->size, &it)) != PYFENCE_OK) {
+    if ((status = find_place(stream, lane, size, &it)) != PYFENCE_OK) {
         pyfence_short_unlock(&lane->shared->lock);
         return status;
     }
-    if (message->block)
-        name_block(lane, it, message);
+    if (whole)
+        pyfence_copy(pyfence_ring_payload(lane->ring, it.start), whole, size);
+    else if (message->block)
+        name_block(stream->out, it, message);
     else
         pyfence_gather(pyfence_ring_payload(lane->ring, it.start), message);
-    next = pyfence_ring_publish(lane->ring, it.position, it.start,
-                                message->block ? PYFENCE_RECORD_BLOCK : PYFENCE_RECORD_MESSAGE,
-                                it.room);
+    next = pyfence_ring_publish(
+        lane->ring, it.position, it.start,
+        !whole && message->block ? PYFENCE_RECORD_BLOCK : PYFENCE_RECORD_MESSAGE, it.room);
     PYFENCE_COMPILER_BARRIER(); /* for recover() */
     pyfence_word_set(&lane->shared->write, next);
     if (next + PREFETCH_DISTANCE + 128 <= pyfence_word(&lane->shared->limit)) {
@@ -226,6 +231,6 @@ int pyfence_lane_append(pyfence_channel *channel, const pyfence_outgoing *messag
     PYFENCE_SEQ_CST_FENCE();
     ring_doorbell(stream, next);
     pyfence_short_unlock(&lane->shared->lock);
-    pyfence_wake_receivers(channel->out, true);
+    pyfence_wake_receivers(direction, true);
     return PYFENCE_OK;
 }

@@ -204,13 +204,32 @@ PYFENCE_HOT bool is_served(int index, PyObject *self)
     }
 
 RECEIVER(recv_, RECV, AS_OBJECT, next_timeout)
-RECEIVER(recv_bytes, RECV_BYTES, AS_BYTES, named_timeout)
+RECEIVER(recv_any_bytes, RECV_BYTES, AS_BYTES, named_timeout)
 RECEIVER(get, GET, AS_OBJECT, queue_timeout)
 RECEIVER(get_nowait, GET_NOWAIT, AS_OBJECT, no_timeout)
 RECEIVER(get_bytes, GET_BYTES, AS_BYTES, queue_timeout)
 RECEIVER(take_, TAKE, IN_PLACE, next_timeout)
 RECEIVER(peek, PEEK, AS_OBJECT, next_timeout)
 RECEIVER(peek_bytes, PEEK_BYTES, AS_BYTES, next_timeout)
+
+/* The usual call, in a straight line: a short message is there already. */
+static PyObject *recv_bytes(PARAMETERS)
+{
+    Handle *handle = (Handle *)self;
+    char message[256];
+    uint64_t size;
+    int status;
+
+    if (PYFENCE_RARELY(nargs || kwnames || !enter(handle)))
+        return recv_any_bytes(ARGUMENTS);
+    status = pyfence_channel_try_recv(handle->state, message, sizeof message, &size, NULL);
+    leave(handle);
+    if (PYFENCE_RARELY(status != PYFENCE_OK))
+        return status == PYFENCE_TIMEOUT || status == PYFENCE_TOO_SMALL
+                   ? recv_any_bytes(self, NULL, 0, NULL)
+                   : refuse(self, status, PYFENCE_RECEIVES, NULL, errno);
+    return PyBytes_FromStringAndSize(message, (Py_ssize_t)size);
+}
 
 /* A message that does not fit is left to the twin. */
 PYFENCE_HOT int receive_into(Call *call, void *buffer, uint64_t room, uint64_t *size)

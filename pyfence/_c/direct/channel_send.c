@@ -117,11 +117,30 @@ PYFENCE_HOT int put_object(Call *call, PyObject *self, PyObject *object, PyObjec
     }
 
 SENDER(send_, SEND, send_object, next_timeout)
-SENDER(send_bytes, SEND_BYTES, send_buffer, named_timeout)
+SENDER(send_any_bytes, SEND_BYTES, send_buffer, named_timeout)
 SENDER(send_pieces, SEND_PIECES, send_tuple, next_timeout)
 SENDER(put, PUT, send_object, queue_timeout)
 SENDER(put_nowait, PUT_NOWAIT, put_object, no_timeout)
 SENDER(put_bytes, PUT_BYTES, send_buffer, queue_timeout)
+
+/* The usual call, in a straight line. */
+static PyObject *send_bytes(PARAMETERS)
+{
+    Handle *handle = (Handle *)self;
+    int status;
+
+    if (PYFENCE_RARELY(nargs != 1 || kwnames || !PyBytes_CheckExact(args[0]) ||
+                       Py_SIZE(args[0]) >= LONG_COPY || !enter(handle)))
+        return send_any_bytes(ARGUMENTS);
+    status = pyfence_channel_try_send(handle->state, PyBytes_AsString(args[0]),
+                                      (uint64_t)Py_SIZE(args[0]));
+    leave(handle);
+    if (PYFENCE_RARELY(status != PYFENCE_OK))
+        return status == PYFENCE_TIMEOUT ? send_any_bytes(self, args, 1, NULL)
+                                         : refuse(self, status, PYFENCE_SENDS, NULL, errno);
+    note_sent();
+    Py_RETURN_NONE;
+}
 
 /* Makes no step, so it serves no signal and has nothing to raise. */
 PYFENCE_HOT bool try_item(pyfence_channel *channel, PyObject *item, bool pickled)

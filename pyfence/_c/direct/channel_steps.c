@@ -64,14 +64,19 @@ int make_steps(Call *call, Step *step, void *arguments)
     return served == PYFENCE_OK ? status : served;
 }
 
+PyObject *refuse(PyObject *self, int status, uint64_t use, PyObject *timeout, int error)
+{
+    return PyObject_CallMethod(self, "_fail", "iiOi", status, (int)use, timeout ? timeout : Py_None,
+                               status == PYFENCE_SYSTEM ? error : 0);
+}
+
 PyObject *fail(const Call *call, int status, const Hot *hot, PARAMETERS)
 {
     if (status == RAISED)
         return NULL;
     if (status == DECLINE)
         return decline(hot, ARGUMENTS);
-    return PyObject_CallMethod(self, "_fail", "iiOi", status, (int)call->use,
-                               call->timeout ? call->timeout : Py_None, call->error);
+    return refuse(self, status, call->use, call->timeout, call->error);
 }
 
 _Static_assert(sizeof(pyfence_channel_view) <= sizeof(Pin), "a view must fit in a pin");

@@ -91,6 +91,9 @@ typedef int Step(pyfence_channel *channel, void *arguments, pyfence_channel_wait
 /* Makes steps without the GIL until one settles the wait. It may give DECLINE or RAISED. */
 int make_steps(Call *call, Step *step, void *arguments);
 
+/* Raises the error for a status of the library's. Returns NULL. */
+PyObject *refuse(PyObject *self, int status, uint64_t use, PyObject *timeout, int error);
+
 /* What a fast path returns, after end(), for any status but PYFENCE_OK. */
 PyObject *fail(const Call *call, int status, const Hot *hot, PARAMETERS);
 

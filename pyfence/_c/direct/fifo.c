@@ -368,7 +368,7 @@ PYFENCE_HOT int get_within(Handle *handle, Receipt *receipt, int64_t patience)
     return status;
 }
 
-static PyObject *get(PARAMETERS)
+static PyObject *get_any(PARAMETERS)
 {
     Receipt receipt = {NULL, 0, 0, NULL};
     PyObject *timeout;
@@ -378,6 +378,30 @@ static PyObject *get(PARAMETERS)
 
     return status == PYFENCE_OK || status == RAISED ? receipt.result
                                                     : decline(&fifo_calls[GET], ARGUMENTS);
+}
+
+/* The usual call, in a straight line: a short message is there already. */
+static PyObject *get(PARAMETERS)
+{
+    Handle *handle = (Handle *)self;
+    pyfence_guarded *guarded;
+    PyObject *bytes = NULL;
+    pyfence_record record;
+
+    if (PYFENCE_RARELY(nargs || kwnames || !enter(handle)))
+        return get_any(ARGUMENTS);
+    guarded = handle->state;
+    if (try_lock(handle, &guarded->consumer)) {
+        if (pyfence_fifo_plain_message(&guarded->fifo, &record) && record.size < LONG_COPY) {
+            if ((bytes = PyBytes_FromStringAndSize((char *)record.data, (Py_ssize_t)record.size)))
+                pyfence_fifo_consume_to(&guarded->fifo, record.next);
+            else
+                PyErr_Clear();
+        }
+        pyfence_end_unlock(&guarded->consumer);
+    }
+    leave(handle);
+    return bytes ? bytes : get_any(self, NULL, 0, NULL);
 }
 
 static PyObject *try_get(PARAMETERS)
