@@ -3,11 +3,14 @@
 Each is written as its library's manual writes it, so a function is an attribute of its module.
 """
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from statistics import median
 
 from ..calls import ON_CFFI, Statement, sample_calls
-from ..row import Contender, Ratio, Row
+from ..native import output
+from ..row import Contender, Figure, Ratio, Row, Sample
 
 EMPTY = "an empty Python function"
 STANDARD = "multiprocessing"
@@ -142,6 +145,15 @@ ROWS: Sequence[tuple[str, str, dict[str, Statement], list[Ratio]]] = [
 STATEMENTS = {f"{row[0]}: {name}": each for row in ROWS for name, each in row[2].items()}
 
 
+def _imports(count: int) -> Sample:
+    """Each in a new interpreter, from cached bytecode as in an installed package."""
+    code = "from time import perf_counter as now; t = now(); import pyfence; print(now() - t)"
+    each = [
+        float(output(sys.executable, "-c", code, PYTHONDONTWRITEBYTECODE="")) for _ in range(count)
+    ]
+    return Sample(median(each), each)
+
+
 def rows(largest: int) -> Iterator[Row]:
     for name, title, statements, ratios in ROWS:
         # The backends run in two processes. So that it takes turns with each, Value runs in both.
@@ -150,3 +162,9 @@ def rows(largest: int) -> Iterator[Row]:
         labels = [*statements, *(name + ON_CFFI for name in on_cffi)]
         contenders = [Contender(label, nullcontext) for label in labels]
         yield Row(name, title, contenders, ratios, sampler=sample_calls)
+    yield Row(
+        "calls/import",
+        "importing the package",
+        [Contender("pyfence", lambda: nullcontext(_imports), count=3)],
+        [Figure("import pyfence", ["pyfence"], float, "seconds", at_most=0.01)],
+    )
