@@ -141,3 +141,7 @@ else:
         model,  # noqa: F401
         put_signal,
     )
+
+    def __reduce_ex__(protocol):
+        """The package pickles by name."""
+        return __import__, (__name__,)

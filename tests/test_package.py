@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import pickle
 import pydoc
 import sys
 
@@ -98,8 +99,9 @@ def test_hot_calls_run_no_python_frame():
     assert frames == []
 
 
-def test_the_package_is_a_plain_module_which_cloudpickle_sends_by_name():
+def test_the_package_is_a_plain_module_and_pickles_by_name():
     assert type(pf) is type(sys)
+    assert pickle.loads(pickle.dumps(pf)) is pf
 
 
 def test_lib_runs_the_c_api():
