@@ -37,7 +37,8 @@ CAUSES = {
         "Each is one copy. pyzmq's own threads move the value before a read is timed."
     ),
     ("pool/executor-*",): (
-        "`ProcessPoolExecutor` sends its tasks through a standard pipe, whatever its context."
+        "`ProcessPoolExecutor` sends its tasks through a standard pipe, whatever its context. What "
+        "is lost is mostly in the workers' lock on that pipe, which is held across long waits."
     ),
     ("cpu/idle", "workers/idle"): (
         "A sleeping wait wakes every 50 ms, to serve Ctrl-C and `close()` and to look for dead "

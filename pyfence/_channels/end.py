@@ -12,6 +12,7 @@ from copy import deepcopy
 from errno import EPIPE
 from functools import partial
 from importlib import import_module
+from math import inf
 from types import BuiltinFunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
@@ -44,7 +45,8 @@ Convert = Callable[[memoryview | bytes], Any]  # takes a message
 
 _MOST_INLINE: int = lib._PYFENCE_CHANNEL_MOST_INLINE
 _TOO_SMALL: int = lib.PYFENCE_TOO_SMALL
-_WAIT, _NULL = ffi.typeof("pyfence_channel_wait *"), ffi.NULL
+_WAIT, _NULL, _new = ffi.typeof("pyfence_channel_wait *"), ffi.NULL, ffi.new
+_ENDLESS = ffi.new(_WAIT, (lib.PYFENCE_FOREVER,))[0]  # quicker to copy than to fill in
 _poll_step, try_send = lib._pyfence_channel_poll_step, lib._pyfence_channel_try_send
 
 # Room for a short message, a view of that, and room for its length. A call takes one for itself, so
@@ -63,7 +65,7 @@ def lenient(timeout: float | None) -> float | None:
 
 
 def _new_wait(seconds: float) -> Any:
-    return ffi.new(_WAIT, (int(seconds * 1e9) if seconds < 1e9 else -1,))
+    return _new(_WAIT, (int(seconds * 1e9),) if seconds < 1e9 else _ENDLESS)
 
 
 class End(Handle):
@@ -182,7 +184,7 @@ class End(Handle):
 
     def _waiter(self, use: int, timeout: float | None, size: int = 0) -> Callable[[Step], int]:
         """A function that waits for a step to succeed. All calls of it share the timeout."""
-        seconds = seconds_of(timeout)
+        seconds = inf if timeout is None else seconds_of(timeout)
         if type(select.select) is BuiltinFunctionType or not seconds:
             return partial(self._steps, use, _new_wait(seconds))
         return partial(self._steps_through_select, use, size, Deadline(timeout))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from .._core.backend import accelerate, lib
 from .._core.forward import define
 from .._core.memory import in_range
-from .._core.timeout import Deadline
+from .._core.timeout import Deadline, seconds_of
 from .._shm.errors import error_for
 from . import forking, opening
 from .end import AGAIN
@@ -98,8 +98,10 @@ class Latest(Stream):
     def _peek(self, timeout: float | None) -> memoryview | bytes:
         """The newest value: in place, if it has a block of its own."""
         self._ready(RECEIVES)
-        wait_for = self._waiter(RECEIVES, timeout)
+        seconds_of(timeout)  # a bad one is refused even if there is no need to wait
+        wait_for = None
         while (data := self._try_take(lib._pyfence_channel_try_peek)) is None:
+            wait_for = wait_for or self._waiter(RECEIVES, timeout)
             self._check(wait_for(self._first_value_step), RECEIVES, timeout)
         return data
 

@@ -60,9 +60,9 @@ class Stream(End, Lender):
         timeout: float | None = None,
     ) -> None:
         """Send the bytes of a buffer, or `size` of them from `offset` on."""
-        self._ready(SENDS)
         if type(buf) is bytes and type(offset) is int and not offset and size is None:
             return self._send_pieces((buf,), timeout)
+        self._ready(SENDS)
         with flat(buf, offset, size) as part:
             self._send_pieces((part,), timeout)
 

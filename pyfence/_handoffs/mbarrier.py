@@ -9,7 +9,7 @@ from .._core.backend import accelerate, ffi, lib
 from .._core.forward import define
 from .._core.hook import StandIn
 from .._core.memory import Memory, in_range, whole_number
-from .._core.timeout import Deadline
+from .._core.timeout import Deadline, seconds_of
 from .layout import Layout
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ class MBarrier(Layout):
 
         A token is good for that phase and the next. After a TimeoutError, wait again with it.
         """
-        Deadline(timeout)  # a bad one is refused even if there is no need to wait
+        seconds_of(timeout)  # a bad one is refused even if there is no need to wait
         if not self.test_wait(token):
             self._keep_waiting(_token(token), timeout)
 
@@ -150,7 +150,7 @@ class MBarrier(Layout):
 
         If the wait raises, the arrival stands: go on with wait() on the exception's `.token`.
         """
-        Deadline(timeout)  # a bad timeout must not cost an arrival
+        seconds_of(timeout)  # a bad timeout must not cost an arrival
         token = ffi.new("unsigned *", _NO_TOKEN)
         try:
             self._check(self._call(lib.pyfence_mbarrier_arrive, 1, token))
