@@ -79,8 +79,8 @@ template <class M> struct Cycle {
     {
         return slots[at = at + 1 == length ? 0 : at + 1].message;
     }
-    // The next `n`, in a loop that keeps nothing in memory: it must cost less than any queue.
-    template <class Use> __attribute__((noinline)) void each(uint64_t n, Use use)
+    // The next `n`, in a tight loop. All that can be inlined there is, whatever GCC's budget says.
+    template <class Use> __attribute__((noinline, flatten)) void each(uint64_t n, Use use)
     {
         while (n) {
             uint64_t run = std::min<uint64_t>(n, length - at);
@@ -168,7 +168,7 @@ template <class M, class Queue> static void trips(Queue &there, Queue &back)
             queue->put(any.message), queue->get(any.message);
     }
     in_unison(2, std::min<uint64_t>(count, 1000), [&](unsigned index) {
-        return [&there, &back, index, cycle = Cycle<M>()]() mutable {
+        return [&there, &back, index, cycle = Cycle<M>()]() mutable __attribute__((flatten)) {
             Slot<M> got;
             if (index) {
                 there.get(got.message);

@@ -23,8 +23,9 @@ CAUSES = {
         "It returns a pair, and from CPython 3.14 on must make a new tuple for each call."
     ),
     ("c/rate-*",): (
-        "pyfence checks each length and position that it reads from shared memory; the peers trust "
-        "theirs."
+        "While the cores share a cache, a short record costs little but its instructions, and "
+        "pyfence has a few more: it prefetches, and tests the size and for a shutdown. It is ahead "
+        "when they share none, and of a peer whose caller does not back off."
     ),
     ("one-core/*-trip",): (
         "Most of the time is two context switches, for both. pyfence also reads the clock, so that "

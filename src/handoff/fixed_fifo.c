@@ -10,23 +10,7 @@
 
 enum { PREFETCH_DISTANCE = 2048, CLOSE_BEHIND = 4 * PREFETCH_DISTANCE }; /* in bytes */
 
-/* The slots follow. Record number n is in slot n % capacity. Each block of 128 bytes has one busy
- * writer at most. */
-typedef struct {
-    uint64_t tag;
-    uint64_t capacity;
-    uint32_t flags;
-    uint32_t shutdown;
-    uint32_t readable, writable; /* the events that the consumer and the producer sleep on */
-    uint64_t record_size;
-    uint64_t gap1[11];
-
-    uint64_t write; /* how many records have been put, */
-    uint64_t gap2[15];
-
-    uint64_t read; /* and how many got */
-    uint64_t gap3[15];
-} header;
+typedef pyfence_fixed_header_ header;
 
 uint64_t pyfence_fixed_fifo_nbytes(uint64_t record_size, uint64_t capacity)
 {
@@ -39,16 +23,10 @@ static void open_handle(pyfence_fixed_fifo *fifo, header *shared, uint64_t recor
                         uint64_t capacity, unsigned flags)
 {
     memset(fifo, 0, sizeof *fifo);
-    fifo->memory = shared;
-    fifo->shutdown = &shared->shutdown;
+    fifo->shared = shared;
     fifo->record_size = record_size;
     fifo->capacity = capacity;
-    fifo->writing.cursor = &shared->write;
-    fifo->reading.cursor = &shared->read;
-    if (!(flags & PYFENCE_POLL)) {
-        fifo->writing.event = &shared->readable;
-        fifo->reading.event = &shared->writable;
-    }
+    fifo->polled_size = flags & PYFENCE_POLL ? record_size : 0;
 }
 
 int pyfence_fixed_fifo_create(pyfence_fixed_fifo *fifo, void *memory, uint64_t size,
@@ -104,12 +82,16 @@ uint64_t pyfence_fixed_fifo_capacity(const pyfence_fixed_fifo *fifo)
 
 int pyfence_fixed_fifo_shutdown(pyfence_fixed_fifo *fifo)
 {
-    if (!pyfence_layout_intact(fifo->memory, TAG))
+    header *shared = fifo->shared;
+
+    if (!pyfence_layout_intact(&shared->tag, TAG))
         return PYFENCE_CORRUPT;
     /* Publishes the records put before. Pairs with the first acquire in look(). */
-    pyfence_atomic_u32_store(fifo->shutdown, 1, PYFENCE_RELEASE);
-    pyfence_wake(fifo->writing.event);
-    pyfence_wake(fifo->reading.event);
+    pyfence_atomic_u32_store(&shared->shutdown, 1, PYFENCE_RELEASE);
+    if (!fifo->polled_size) {
+        pyfence_wake(&shared->readable);
+        pyfence_wake(&shared->writable);
+    }
     return PYFENCE_OK;
 }
 
@@ -127,7 +109,7 @@ PYFENCE_HOT int look(search *s)
     /* Makes the cursor below show all that was put before a shutdown. Pairs with the release in
      * pyfence_fixed_fifo_shutdown(). */
     uint32_t shutdown = pyfence_atomic_u32_load(&shared->shutdown, PYFENCE_ACQUIRE);
-    /* Takes the slots over. Pairs with the release in pyfence_fixed_fifo_get() or _put(). */
+    /* Takes the slots over. Pairs with the release in pyfence_fixed_fifo_step_(). */
     uint64_t other =
         pyfence_atomic_u64_load(s->producer ? &shared->read : &shared->write, PYFENCE_ACQUIRE);
 
@@ -152,11 +134,13 @@ static int has_slots(void *context)
 int pyfence_fixed_fifo_open_window_(pyfence_fixed_fifo *fifo, pyfence_window_ *window,
                                     uint64_t size, int64_t timeout_ns)
 {
-    header *shared = fifo->memory;
-    uint64_t position = pyfence_word(window->cursor), index = position % fifo->capacity, count;
+    header *shared = fifo->shared;
+    bool producer = window == &fifo->writing;
+    uint64_t position = pyfence_word(producer ? &shared->write : &shared->read);
+    uint64_t index = position % fifo->capacity, count;
     uintptr_t slot = (uintptr_t)(shared + 1) + (uintptr_t)(index * fifo->record_size);
-    search s = {shared, slot, fifo->capacity, position, 0, window == &fifo->writing};
-    uint32_t *event = !window->event ? NULL : s.producer ? &shared->writable : &shared->readable;
+    search s = {shared, slot, fifo->capacity, position, 0, producer};
+    uint32_t *event = fifo->polled_size ? NULL : producer ? &shared->writable : &shared->readable;
     pyfence_timer timer = pyfence_timer_of(timeout_ns);
     int status = size == fifo->record_size ? look(&s) : PYFENCE_INVALID;
 
@@ -166,7 +150,7 @@ int pyfence_fixed_fifo_open_window_(pyfence_fixed_fifo *fifo, pyfence_window_ *w
      * in which a role that is close behind the other would soon be back for its cursor. */
     if (window->streaming && s.found * size < CLOSE_BEHIND && s.found < s.capacity / 8) {
         window->streaming = false;
-        pyfence_spin_for(pyfence_slack_ns(s.capacity * size, s.producer, timeout_ns));
+        pyfence_spin_for(pyfence_slack_ns(s.capacity * size, producer, timeout_ns));
         status = timeout_ns != 0 ? PYFENCE_TIMEOUT : status;
     }
     if (status == PYFENCE_TIMEOUT && timeout_ns != 0)
@@ -187,6 +171,11 @@ int pyfence_fixed_fifo_open_window_(pyfence_fixed_fifo *fifo, pyfence_window_ *w
     window->end = position + count;
     window->origin = slot - (uintptr_t)(position * size);
     return PYFENCE_OK;
+}
+
+void pyfence_fixed_fifo_copy_long_(void *slot, const void *record, uint64_t size)
+{
+    pyfence_copy(slot, record, size);
 }
 
 void pyfence_fixed_fifo_wake_(uint32_t *event)

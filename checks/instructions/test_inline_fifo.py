@@ -18,14 +18,12 @@ int relay(pyfence_fixed_fifo *from, pyfence_fixed_fifo *to, uint64_t size)
 }}
 """
 
-every_target = pytest.mark.parametrize(
+
+@pytest.mark.parametrize(
     "target",
     [target for target in TARGETS if target.name != "unknown-compiler"],
     ids=lambda target: target.name,
 )
-
-
-@every_target
 def test_a_short_buffer_with_a_variable_size_gets_no_warning(target):
     for words in (3, 13):
         target.compile(CALLS.format(words=words, size="size"), "-O3", *STRICT, "-S", "-o-")
