@@ -31,6 +31,9 @@ CAUSES = {
         "Most of the time is two context switches, for both. pyfence also reads the clock, so that "
         "it can go on to sleep, which a peer that only yields never does."
     ),
+    ("barrier/python-*",): (
+        "With more parties than cores, most of the time is yields and context switches, for both."
+    ),
     ("pipe/used-once",): (
         "A pipe of pyfence has a file to create, map and lock. Keep one for many messages."
     ),
@@ -38,8 +41,8 @@ CAUSES = {
         "Each is one copy. pyzmq's own threads move the value before a read is timed."
     ),
     ("pool/executor-*",): (
-        "`ProcessPoolExecutor` sends its tasks through a standard pipe, whatever its context. What "
-        "is lost is mostly in the workers' lock on that pipe, which is held across long waits."
+        "`ProcessPoolExecutor` sends its tasks through a standard pipe, whatever its context. With "
+        "one task at a time, the loss is in the workers' lock on it, held across long waits."
     ),
     ("cpu/idle", "workers/idle"): (
         "A sleeping wait wakes every 50 ms, to serve Ctrl-C and `close()` and to look for dead "
