@@ -261,7 +261,12 @@ int pyfence_spin_until(pyfence_poll poll, void *context, pyfence_timer *timer)
 
 void pyfence_wake_sleepers(const void *word, unsigned size, bool all)
 {
-    send(about(all ? "wake all" : "wake one", CALLER, word, size, NULL));
+    pyfence_os_wake(word, size, all);
+}
+
+void pyfence_nap(const pyfence_timer *timer)
+{
+    pyfence_os_nap(pyfence_timer_backoff(timer));
 }
 
 void pyfence_spin_for(int64_t ns)

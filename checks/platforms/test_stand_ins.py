@@ -102,11 +102,12 @@ def test_a_wait_spins_for_microseconds_whatever_a_pause_costs(tmp_path):
         assert 2000 < int(run(main, pause_ns, timeout=60)) < 15000
 
 
-def test_a_ping_pong_gets_back_to_spinning_however_slow_a_wake_up_is(tmp_path):
+@pytest.mark.parametrize("mode", [[], ["naps"]], ids=["sleeping", "polling"])
+def test_a_ping_pong_gets_back_to_spinning_however_slow_a_wake_up_is(tmp_path, mode):
     main = with_timed_pause(tmp_path, "slow_wake_ups.c")
     for wake_up_us in (5, 15, 50, 150, 500, 1500):
         for slow_moves, alone in [(2, 0), (9, 3), (40, 0), (301, 20), (1000, 0), (1033, 100)]:
-            printed = run(main, 1000 * wake_up_us, slow_moves, alone, timeout=60)
+            printed = run(main, 1000 * wake_up_us, slow_moves, alone, *mode, timeout=60)
             sleeps, thousandths_polling = map(int, printed.split())
             assert sleeps <= 150, (wake_up_us, slow_moves)
             assert slow_moves < 1000 or thousandths_polling <= 25, (wake_up_us, slow_moves)

@@ -40,7 +40,7 @@ int pyfence_sleep_until(uint32_t *event, pyfence_poll poll, void *context, pyfen
                 break;
             pyfence_sleep_on(event, sizeof *event, announced, timer);
         } else {
-            pyfence_os_nap(pyfence_timer_backoff(timer));
+            pyfence_nap(timer);
         }
         status = poll(context);
     }

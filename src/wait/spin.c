@@ -36,11 +36,13 @@ typedef struct {
  *   wakes the other, and spins for as      answers, and finds nobody to wake
  *     long as the last exchange took       so it spins too
  *   answers, and finds nobody to wake
+ *
+ * Threads that nap wake nobody and cannot tell what the other does, so each plays both parts.
  */
 typedef struct {
     tactic spinning, yielding;
-    bool woke;          /* another thread, since the last wait */
-    unsigned exchanges; /* waits in a row that followed a wake-up and had to sleep */
+    bool woke, napped;  /* since it last spun, this thread has woken another, or napped */
+    unsigned exchanges; /* waits in a row that followed either and had to sleep */
     unsigned rest;      /* waits before the next long spin */
     int64_t slept_at, exchange_ns;
 } history;
@@ -115,13 +117,14 @@ static int spin(history *h, pyfence_poll poll, void *context, pyfence_timer *tim
 /* It does not yield, since a stranger could keep the core for much longer than an exchange. */
 static int spin_to_stay_awake(history *h, pyfence_poll poll, void *context, pyfence_timer *timer)
 {
-    int status;
+    int status = PYFENCE_TIMEOUT;
 
-    if (h->woke && h->rest)
-        return PYFENCE_TIMEOUT;
-    if (h->woke)
+    if ((h->woke || h->napped) && !h->rest) {
         h->rest = WAITS_FOR_EACH_LONG_SPIN;
-    status = poll_for(h->woke ? h->exchange_ns : ANSWER_NS, poll, context, timer);
+        status = poll_for(h->exchange_ns, poll, context, timer);
+    } else if (!h->woke) {
+        status = poll_for(ANSWER_NS, poll, context, timer);
+    }
     if (status != PYFENCE_TIMEOUT) {
         h->spinning.skip = 0;
         if (h->yielding.penalty <= MOST_YIELDS_SKIPPED) /* no time slice has been lost */
@@ -134,7 +137,8 @@ static void count_exchange(history *h, int64_t now)
 {
     h->exchange_ns = now - h->slept_at;
     h->slept_at = now;
-    h->exchanges = h->woke && h->exchange_ns < LONGEST_EXCHANGE_NS ? h->exchanges + 1 : 0;
+    h->exchanges =
+        (h->woke || h->napped) && h->exchange_ns < LONGEST_EXCHANGE_NS ? h->exchanges + 1 : 0;
 }
 
 static int yield(tactic *t, pyfence_poll poll, void *context, pyfence_timer *timer)
@@ -184,13 +188,19 @@ int pyfence_spin_until(pyfence_poll poll, void *context, pyfence_timer *timer)
         h->exchanges = 0;
     else if (timer->left > 0)
         count_exchange(h, timer->start + timer->elapsed);
-    h->woke = false;
+    h->woke = h->napped = false;
     return status;
 }
 
 void pyfence_wake_sleepers(const void *word, unsigned size, bool all)
 {
     recent.woke |= pyfence_os_wake(word, size, all);
+}
+
+void pyfence_nap(const pyfence_timer *timer)
+{
+    recent.napped = true;
+    pyfence_os_nap(pyfence_timer_backoff(timer));
 }
 
 void pyfence_spin_for(int64_t ns)

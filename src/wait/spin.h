@@ -34,6 +34,9 @@ int pyfence_spin_until(pyfence_poll poll, void *context, pyfence_timer *timer);
  * answer would take a wake-up. */
 void pyfence_wake_sleepers(const void *word, unsigned size, bool all);
 
+/* Sleeps between two polls of a wait that nobody will wake, and notes that for the next wait. */
+void pyfence_nap(const pyfence_timer *timer);
+
 /* Spins without touching shared memory, unless spinning has lately failed in this thread. */
 void pyfence_spin_for(int64_t ns);
 

@@ -1,5 +1,6 @@
 /* Two cores whose wake-ups take argv[1] ns, in simulated time. Their threads play ping-pong: first
  * argv[2] moves of 1 ms each, then 400 of 300 ns. Before that, one has waited alone argv[3] times.
+ * With a fourth argument they nap instead of waking each other, and each nap is that much too long.
  * Prints how many waits of the second part slept, and the thousandths of the first part that were
  * spent polling.
  *
@@ -18,6 +19,7 @@
 #include "atomics.h"
 #include "status.h"
 #include "wait.h"
+#include "wait/sleep.h"
 
 enum { BUSY_MOVES = 400, SLOW_NS = 1000000, FAST_NS = 300, PAUSE_NS = 15, YIELD_NS = 300 };
 
@@ -25,6 +27,7 @@ static long wake_up_ns, slow_moves, moves, arrival, sleeps, polling_ns;
 static _Thread_local long now;
 static uint32_t arrived;
 static bool slept; /* the last wait, which is the other thread's when a thread notifies */
+static bool naps;
 static sem_t turns[2];
 
 static void poll_for(long ns)
@@ -63,16 +66,33 @@ long syscall(long number, ...)
         return slept;
     now = arrival + wake_up_ns;
     arrived = slept = true;
-    sleeps += moves >= slow_moves;
     return 0;
+}
+
+int nanosleep(const struct timespec *span, struct timespec *left)
+{
+    now += span->tv_nsec + wake_up_ns;
+    arrived = now >= arrival;
+    slept = true;
+    return 0;
+}
+
+static int has_arrived(void *unused)
+{
+    return arrived ? PYFENCE_OK : PYFENCE_TIMEOUT;
 }
 
 static void await_arrival(void)
 {
+    pyfence_timer timer = pyfence_timer_of(PYFENCE_FOREVER);
     uint32_t seen;
 
     arrived = slept = false;
-    pyfence_atomic_u32_wait(&arrived, 0, &seen, PYFENCE_FOREVER, PYFENCE_ACQUIRE);
+    if (naps)
+        pyfence_sleep_until(NULL, has_arrived, NULL, &timer);
+    else
+        pyfence_atomic_u32_wait(&arrived, 0, &seen, PYFENCE_FOREVER, PYFENCE_ACQUIRE);
+    sleeps += slept && moves >= slow_moves;
 }
 
 static void *play(void *turn)
@@ -80,7 +100,8 @@ static void *play(void *turn)
     sem_t *other = turn == turns ? turns + 1 : turns;
 
     while (sem_wait(turn) == 0 && moves < slow_moves + BUSY_MOVES) {
-        pyfence_atomic_u32_notify_one(&arrived);
+        if (!naps)
+            pyfence_atomic_u32_notify_one(&arrived);
         await_arrival();
         arrival = now += moves++ < slow_moves ? SLOW_NS : FAST_NS;
         sem_post(other);
@@ -93,7 +114,7 @@ int main(int count, char **arguments)
 {
     pthread_t second;
 
-    wake_up_ns = atol(arguments[1]), slow_moves = atol(arguments[2]);
+    wake_up_ns = atol(arguments[1]), slow_moves = atol(arguments[2]), naps = count > 4;
     for (long alone = atol(arguments[3]); alone > 0; alone--) {
         arrival = now + SLOW_NS;
         await_arrival();
