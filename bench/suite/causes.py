@@ -23,9 +23,9 @@ CAUSES = {
         "It returns a pair, and from CPython 3.14 on must make a new tuple for each call."
     ),
     ("c/rate-*",): (
-        "While the cores share a cache, a short record costs little but its instructions, and "
-        "pyfence has a few more: it prefetches, and tests the size and for a shutdown. It is ahead "
-        "when they share none, and of a peer whose caller does not back off."
+        "`fifo.h` is not inline, and moves and checks a header for each message. `fixed_fifo.h` "
+        "has a few instructions more than the peers, to prefetch and to test the size and for a "
+        "shutdown, which shows while the cores share a cache."
     ),
     ("one-core/*-trip",): (
         "Most of the time is two context switches, for both. pyfence also reads the clock, so that "
