@@ -5,6 +5,7 @@ import operator
 import pickle
 import struct
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -318,3 +319,19 @@ def test_each_pair_from_compare_exchange_is_a_tuple_like_any_other():
 def test_small_integers_and_their_neighbours_keep_their_values():
     word, values = pf.AtomicI16(), range(-10, 1100)
     assert [(word.store(value), word.load())[1] for value in values] == list(values)
+
+
+@pytest.mark.parametrize("wrap", [weakref.proxy, lambda number: np.array(number, object)])
+def test_ctrl_c_in_a_value_s_conversion_is_not_lost(wrap):
+    """These types are written in C but run Python code, so a fast path must not convert them."""
+
+    class Number:
+        def __float__(self):
+            if interrupts:
+                raise interrupts.pop()
+            return 1.0
+
+    word, number, interrupts = pf.AtomicF64(), Number(), [KeyboardInterrupt]
+    with pytest.raises(KeyboardInterrupt):
+        word.store(wrap(number))
+    assert word.load() == 0

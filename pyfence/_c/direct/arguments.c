@@ -75,16 +75,17 @@ PyObject *blank_bytes(uint64_t size)
     return bytes;
 }
 
-/* An array or a scalar of numpy's? Its types are kept for good, once the program has imported it.
- */
-static bool is_numpy(PyObject *object)
+enum { ARRAY_OR_SCALAR = 0, INTEGER_OR_FLOAT = 2 };
+
+/* Is it of one of these two types of numpy's? They are kept for good, once it is imported. */
+static bool is_numpy(PyObject *object, int pair)
 {
-    static const char *const names[] = {"ndarray", "generic"};
-    static uint64_t kept[2];
+    static const char *const names[] = {"ndarray", "generic", "integer", "floating"};
+    static uint64_t kept[4];
 
     if (PyByteArray_CheckExact(object))
         return false;
-    for (int i = 0; i < 2; i++) {
+    for (int i = pair; i < pair + 2; i++) {
         PyObject *type = (PyObject *)(uintptr_t)pyfence_atomic_u64_load(&kept[i], PYFENCE_ACQUIRE);
 
         if (!type) {
@@ -106,6 +107,13 @@ static bool is_numpy(PyObject *object)
     return false;
 }
 
+bool plain_number(PyObject *object)
+{
+    return PyLong_CheckExact(object) || PyBool_Check(object) ||
+           (!(PyType_GetFlags(Py_TYPE(object)) & Py_TPFLAGS_HEAPTYPE) &&
+            is_numpy(object, INTEGER_OR_FLOAT));
+}
+
 /* As foundations_of() in _memory.py. Fills `held` or leaves it empty; false if Python raised. */
 static bool find_foundation(PyObject *exporter, Py_buffer *held)
 {
@@ -117,7 +125,7 @@ static bool find_foundation(PyObject *exporter, Py_buffer *held)
         if (PyMemoryView_Check(link)) {
             next = known.view_obj ? known.view_obj->get(link, known.view_obj->closure)
                                   : PyObject_GetAttr(link, known.obj);
-        } else if (is_numpy(link) ||
+        } else if (is_numpy(link, ARRAY_OR_SCALAR) ||
                    (loose && !PyObject_CheckBuffer(link) && PyObject_HasAttr(link, known.base))) {
             next = PyObject_GetAttr(link, known.base);
             loose = true;

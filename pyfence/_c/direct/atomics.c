@@ -22,12 +22,6 @@ enum { OPERATIONS(OPERATION, any) };
 
 #define OPERANDS(op) ((op) == OP_load ? 0 : (op) == OP_compare_exchange ? 2 : 1)
 
-/* A bool or a numpy scalar: its conversion runs no Python code, and it is not an Order. */
-static bool plain_number(PyObject *argument)
-{
-    return !(PyType_GetFlags(Py_TYPE(argument)) & Py_TPFLAGS_HEAPTYPE);
-}
-
 /* CPython keeps one object for each small int, in an array, so the address tells the value. */
 enum { LEAST_SMALL = -5, MOST_SMALL = 256, SMALL_SIZE = 4 * sizeof(void *) };
 

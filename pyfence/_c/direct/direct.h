@@ -103,6 +103,9 @@ PYFENCE_HOT int order_of(PyObject *argument)
                                                        : -1;
 }
 
+/* An int, a bool or a real scalar of numpy's, whose conversion runs no Python code. No Order. */
+bool plain_number(PyObject *object);
+
 /* Reads an int from 0 to 2^64 - 1. */
 bool unsigned_of(PyObject *argument, uint64_t *value);
 
