@@ -107,14 +107,22 @@ if TYPE_CHECKING:
     from . import _handle, _segment, _segment_file, _segment_system  # noqa: F401
     from . import model as model
     from ._atomics.array import AtomicArray
-    from ._channels import Broadcast, Connection, Latest, Pipe, Queue
     from ._channels import stream as _stream  # noqa: F401
+    from ._channels.broadcast import Broadcast
+    from ._channels.connection import Connection, Pipe
+    from ._channels.latest import Latest
+    from ._channels.queue import Queue
     from ._handoffs.copy_engine import CopyEngine
     from ._handoffs.fifo import Fifo
     from ._handoffs.mbarrier import MBarrier
     from ._handoffs.signal import Signal, put_signal
-    from ._shm import Segment, SharedArray
-    from ._sync import Barrier, BoundedSemaphore, Condition, Event, Lock, RLock, Semaphore
+    from ._shm.segment import Segment
+    from ._shm.shared_array import SharedArray
+    from ._sync.barrier import Barrier
+    from ._sync.condition import Condition
+    from ._sync.event import Event
+    from ._sync.lock import Lock, RLock
+    from ._sync.semaphore import BoundedSemaphore, Semaphore
 else:
     del TYPE_CHECKING
 
@@ -138,9 +146,13 @@ else:
         Semaphore,
         SharedArray,
         Signal,
-        model,  # noqa: F401
         put_signal,
     )
+
+    try:
+        __import__("pyfence.model")  # only its __init__.py
+    except RuntimeError:  # a thread that is importing it waits for this one, and then binds it
+        pass
 
     def __reduce_ex__(protocol):
         """The package pickles by name."""

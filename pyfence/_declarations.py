@@ -8,14 +8,12 @@ from __future__ import annotations
 
 from ._atomics.words import HOT, Words
 from ._core.backend import fast
-from ._core.forward import declare, declare_function, definition, end_declarations, load
+from ._core.forward import declare, declare_function, definition, end_declarations
 from ._core.handle import Handle, Word
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-model = load("model")  # only its __init__.py
 
 AtomicArray = declare(
     "_atomics.array",
@@ -71,7 +69,7 @@ put_signal = declare_function("_handoffs.signal", fast("signal", put_signal))
 # Shared memory
 
 Segment = declare(
-    "_shm",
+    "_shm.segment",
     "Segment",
     object,
     f"{_CLOSING} __copy__ create attach name size buf",
@@ -87,7 +85,7 @@ class _Named(metaclass=_ByMemory):
     __slots__ = ()
 
 
-SharedArray = declare("_shm", "SharedArray", _Named, "__new__ create attach name")
+SharedArray = declare("_shm.shared_array", "SharedArray", _Named, "__new__ create attach name")
 
 # Locks and their kin
 
@@ -100,20 +98,20 @@ _NAMED = "__init__ __copy__ __reduce__ __repr__ create attach name"
 _SYNC = f"{_NAMED} _on close"
 _GATE = f"{_SYNC} __enter__ __exit__ acquire release locked"
 
-Lock = declare("_sync", "Lock", _Sync, f"{_GATE} recover")
-RLock = declare("_sync", "RLock", _Sync, f"{_GATE} recover")
-Semaphore = declare("_sync", "Semaphore", _Sync, f"{_GATE} get_value")
-BoundedSemaphore = declare("_sync", "BoundedSemaphore", Semaphore, "")
-Event = declare("_sync", "Event", _Sync, f"{_SYNC} set clear is_set wait")
+Lock = declare("_sync.lock", "Lock", _Sync, f"{_GATE} recover")
+RLock = declare("_sync.lock", "RLock", _Sync, f"{_GATE} recover")
+Semaphore = declare("_sync.semaphore", "Semaphore", _Sync, f"{_GATE} get_value")
+BoundedSemaphore = declare("_sync.semaphore", "BoundedSemaphore", Semaphore, "")
+Event = declare("_sync.event", "Event", _Sync, f"{_SYNC} set clear is_set wait")
 Condition = declare(
-    "_sync",
+    "_sync.condition",
     "Condition",
     _Sync,
     f"{_GATE} recover wait wait_for notify notify_all",
     slots="_home _lock _waiters",
 )
 Barrier = declare(
-    "_sync",
+    "_sync.barrier",
     "Barrier",
     _Sync,
     f"{_SYNC} wait reset abort parties n_waiting broken",
@@ -134,13 +132,13 @@ _STREAM = (
     "recv recv_many recv_bytes recv_bytes_many recv_bytes_into arecv arecv_bytes borrow"
 )
 
-Connection = declare("_channels", "Connection", _End, _STREAM, slots="_watched_by")
-Broadcast = declare("_channels", "Broadcast", _End, f"{_STREAM} readers index dropped")
+Connection = declare("_channels.connection", "Connection", _End, _STREAM, slots="_watched_by")
+Broadcast = declare("_channels.broadcast", "Broadcast", _End, f"{_STREAM} readers index dropped")
 Latest = declare(
-    "_channels", "Latest", _End, f"{_STREAM} keep missed peek peek_bytes", slots="_arrays"
+    "_channels.latest", "Latest", _End, f"{_STREAM} keep missed peek peek_bytes", slots="_arrays"
 )
 Queue = declare(
-    "_channels",
+    "_channels.queue",
     "Queue",
     _End,
     f"{_END} __class_getitem__ put put_nowait put_many put_bytes aput "
@@ -148,15 +146,15 @@ Queue = declare(
 )
 
 
-def Pipe(duplex: bool = True, capacity: int = 1 << 18) -> Any:
+def Pipe(duplex: bool = True, capacity: int = 1 << 18) -> tuple[Connection, Connection]:  # type: ignore
     """Two connected ends, as from multiprocessing.Pipe().
 
     If not `duplex`, the first only receives and the second only sends. A sender waits when about
     `capacity` bytes are unread. A message may be larger.
     """
-    return definition("Pipe")(duplex, capacity)
+    return definition("Pipe")(duplex, capacity)  # type: ignore[no-any-return]
 
 
-declare_function("_channels", Pipe)
+declare_function("_channels.connection", Pipe)
 
 end_declarations()

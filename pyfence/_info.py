@@ -17,6 +17,8 @@ if TYPE_CHECKING:
         backend: str
         fallback: bool
         fences: dict[str, str]
+else:
+    Info = dict
 
 
 def _text(pointer: object) -> str:

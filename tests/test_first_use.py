@@ -182,7 +182,9 @@ def test_a_subclass_with_impossible_bases_does_no_harm():
 def test_the_first_use_may_be_help_or_a_signature():
     fresh(
         """
-        import inspect, pydoc
+        import inspect, pydoc, typing
+        assert typing.get_type_hints(pf.Pipe)["return"] == tuple[pf.Connection, pf.Connection]
+        assert "return" in typing.get_type_hints(pf.info)
         assert "Whoever sees the update" in pydoc.render_doc(pf.put_signal)
         assert "capacity" in inspect.signature(pf.Fifo).parameters
         text = pydoc.render_doc(pf.Segment, renderer=pydoc.plaintext)
@@ -235,6 +237,21 @@ def test_the_first_use_may_be_unpickling():
 
 
 @needs_segments
+@pytest.mark.one_backend
+def test_the_first_shared_array_may_come_in_a_message():
+    with pf.Queue.create() as queue:
+        queue.put(array := pf.SharedArray(1))
+        fresh(
+            f"""
+            array = pf.Queue.attach({queue.name!r}).get(timeout=10)
+            assert isinstance(array, pf.SharedArray) and not isinstance(array + 1, pf.SharedArray)
+            array[0] = 7
+            """
+        )
+        assert array[0] == 7
+
+
+@needs_segments
 def test_threads_may_all_come_first():
     fresh(
         """
@@ -253,6 +270,57 @@ def test_threads_may_all_come_first():
         start = threading.Barrier(len(uses))
         with ThreadPoolExecutor(len(uses)) as pool:
             assert all(pool.map(lambda use: (start.wait(), use())[1], uses))
+        """
+    )
+
+
+@needs_segments
+@pytest.mark.one_backend
+@pytest.mark.parametrize(
+    ("first", "pause_at", "second"),
+    [
+        # Pickles name pyfence._segment and its like.
+        ("import pyfence._channels.queue", "pyfence._shm.exiting", "import pyfence._segment"),
+        ("import pyfence.multiprocessing", "pyfence._channels", "import pyfence as p; p.model.Fix"),
+        ("import pyfence", "pyfence._declarations", "import pyfence._segment"),
+        ("import pyfence", "pyfence", "import pyfence.model"),
+    ],
+)
+def test_a_thread_may_import_while_another_is_half_way(first, pause_at, second):
+    code = f"""
+        import sys, threading
+        other = threading.Thread(target=exec, args=[{second!r} + "; done.append(1)", globals()])
+        done = []
+
+        def pause(frame, *_):
+            if frame.f_code.co_name == "module_from_spec":
+                if frame.f_locals["spec"].name == {pause_at!r}:
+                    sys.setprofile(None), other.start(), other.join(0.2)
+
+        sys.setprofile(pause)
+        {first}
+        other.join()
+        import pyfence
+        assert done and pyfence.Queue().empty() and pyfence.Segment.create(size=1).size
+        assert pyfence.model.__all__
+        """
+    python(code)
+
+
+def test_the_checker_may_meet_a_class_that_is_only_declared():
+    fresh(
+        """
+        from pyfence import AtomicArray, Fifo, Signal, model
+
+        def scenario():
+            buf = model.Memory(64)
+
+            def thread():
+                assert not isinstance(buf[0], (AtomicArray, Fifo, Signal))
+
+            return thread, thread
+
+        model.check(scenario)
         """
     )
 

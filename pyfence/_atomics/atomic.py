@@ -6,7 +6,6 @@ import sys
 
 from .._core import hook
 from .._core.backend import accelerate
-from .._core.forward import loading
 from .._core.handle import Word
 from .._core.hook import StandIn
 from .._core.memory import Memory, whole_number
@@ -51,8 +50,7 @@ class Atomic(Words[T], Word, Generic[T, V]):
     @classmethod
     def shared(cls, value: V | int = 0) -> Self:
         """A word that can be passed to other processes, as a multiprocessing.Value can."""
-        with loading:
-            from .._sync import shared_word  # it stands on this layer, and is slow to import
+        from .._sync import shared_word  # it stands on this layer, and is slow to import
 
         first = cls._type.operand(value)
         self = cls.from_buffer(*shared_word())

@@ -37,7 +37,7 @@ def _backlog(file: Any, path: str) -> dict[str, Any]:
 def _describe(path: str) -> dict[str, Any]:
     from .._shm.array_memory import is_array
     from .._shm.file import CHANNEL_KINDS, SYNC_KINDS, inspect
-    from .._sync import summary
+    from .._sync.arena import Arena
 
     entry: dict[str, Any] = dict.fromkeys(("name", "kind", "messages", "unread", "limit", "state"))
     entry["memory"] = os.stat(path).st_blocks * 512
@@ -48,7 +48,8 @@ def _describe(path: str) -> dict[str, Any]:
             if file.kind in CHANNEL_KINDS:
                 entry |= _backlog(file, path)
             elif file.kind in SYNC_KINDS:
-                entry["state"] = summary(file)
+                kind = getattr(import_module("pyfence"), file.kind)
+                entry["state"] = kind._on(Arena(file))._summary()
     return entry
 
 

@@ -27,18 +27,21 @@ _declared: dict[str, tuple[Any, str]] = {}
 # By name: each definition so far. Ctrl-C during an import makes the module run again.
 _bodies: dict[str, list[Any]] = {}
 
-# Threads that enter the layers at different modules would otherwise hold each other's import locks.
-# A fork waits too, as the child could never finish another thread's import.
-loading = RLock()
+# A fork waits for this, as the child could never finish another thread's import.
+_loading = RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=loading.acquire, after_in_parent=loading.release, after_in_child=loading.release
+        before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
     )
 
 
 def load(module: str) -> Any:
-    """Imports a module of the package."""
-    with loading:
+    """Imports a module of the package.
+
+    Meanwhile another thread may import any other, as by unpickling. Python locks a module before
+    its package, so a layer's __init__.py must not import its modules, or the two could deadlock.
+    """
+    with _loading:
         __import__(f"pyfence.{module}")
     return sys.modules[f"pyfence.{module}"]
 
@@ -165,6 +168,7 @@ def _fill(cls: Any, source: Any, bases: tuple[type, ...]) -> None:
 
 def define(namespace: dict[str, Any]) -> None:
     """Ends a module: what it has defined becomes what was declared, there as everywhere."""
+    __import__("pyfence._declarations")  # another thread may still be importing the package
     sources = {
         name: it
         for name, it in namespace.items()

@@ -13,7 +13,7 @@ from .._core import hook
 from .._core.backend import ffi, lib
 from .._core.errors import LayoutError
 from .._core.timeout import Deadline
-from . import names
+from . import exiting, names  # noqa: F401  (exiting, before any file is made)
 from .descriptors import Descriptor, borrow, close_all, duplicates
 from .errors import check, error_for
 from .pointers import OwnedPointer

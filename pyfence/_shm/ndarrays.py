@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
+from .._core.forward import load
 from .array_memory import ArrayMemory, Named, corrupt, memory_of
 from .lost import LostSharedArray
 
@@ -151,3 +152,4 @@ def _by_reference(view: View) -> Any:
 
 
 ForkingPickler.register(View, _by_reference)
+load("_shm.shared_array")  # for isinstance(), in a process that only receives arrays

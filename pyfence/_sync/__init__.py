@@ -1,19 +1,9 @@
 """Locks and their kin, which survive a killed process, on src/sync/."""
 
-from .._shm.file import File
-from .arena import Arena, shared_word
-from .barrier import Barrier
-from .base import Sync
-from .condition import Condition
-from .event import Event
-from .lock import Lock, RLock
-from .semaphore import BoundedSemaphore, Semaphore
-
-__all__ = ["Barrier", "BoundedSemaphore", "Condition", "Event", "Lock", "RLock", "Semaphore"]
-__all__ += ["shared_word", "summary"]
+from .._core.forward import load
 
 
-def summary(file: File) -> str:
-    """The state of a named object, in a few words."""
-    kind: type[Sync] = globals()[file.kind]
-    return kind._on(Arena(file))._summary()
+def shared_word() -> tuple[memoryview, int]:
+    """A buffer and an offset for the atomics' shared()."""
+    place: tuple[memoryview, int] = load("_sync.arena").shared_word()
+    return place

@@ -16,8 +16,6 @@ def scenario():
 model.check(scenario)  # raises Violation, and proposes pf.wmb() and pf.rmb()
 """
 
-from .._core.forward import load as _load
-
 __all__ = [
     "Fix",
     "Incomplete",
@@ -42,7 +40,9 @@ else:
         """`import pyfence` imports this module, so the checker itself loads on first use."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        modules = map(_load, ("model._check", "model._errors", "model._memory"))
+        from . import _check, _errors, _memory
+
+        modules = _check, _errors, _memory
         globals()[name] = next(vars(each)[name] for each in modules if name in vars(each))
         return globals()[name]
 

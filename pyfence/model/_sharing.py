@@ -114,7 +114,8 @@ def _is_user_class(kind: type) -> bool:
     """By its module: a dataclass or a decorator puts the library's functions in a user's class."""
     if kind.__flags__ & IMMUTABLE_TYPE or native_base(kind) is kind:
         return False
-    functions = (each for each in vars(kind).values() if isinstance(each, types.FunctionType))
+    members = list(vars(kind).values())  # a look at one may load a declared class
+    functions = (each for each in members if isinstance(each, types.FunctionType))
     files = [each.__code__.co_filename for each in functions]
     module = getattr(sys.modules.get(kind.__module__), "__file__", None)
     return module is None or is_user_file(module) or all(map(is_user_file, files))

@@ -356,5 +356,5 @@ def _slots(kind: type) -> list[tuple[str, types.MemberDescriptorType]]:
         for base in kind.__mro__
         if "__slots__" in vars(base)
         for name, member in vars(base).items()
-        if isinstance(member, types.MemberDescriptorType)
+        if type(member) is types.MemberDescriptorType
     ]

@@ -79,7 +79,7 @@ __all__ = [
 ]
 
 if _TYPE_CHECKING or _sys.platform in ("linux", "darwin"):
-    from .._channels import Pipe
+    from .._channels.connection import Pipe
     from .context import _default_context
     from .queues import JoinableQueue, Queue, SimpleQueue
     from .synchronize import Barrier, BoundedSemaphore, Condition, Event, Lock, RLock, Semaphore

@@ -17,8 +17,8 @@ from time import monotonic
 from types import FunctionType
 from typing import Any
 
-from .._channels import Queue
 from .._channels.pickling import dumps
+from .._channels.queue import Queue
 
 # This is all that keeps imap() from drawing an endless iterator into memory.
 _CAPACITY = 512 << 10

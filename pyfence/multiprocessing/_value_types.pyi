@@ -9,7 +9,7 @@ from multiprocessing.context import BaseContext
 from multiprocessing.sharedctypes import Synchronized, SynchronizedArray, SynchronizedString
 from typing import Any, Literal, TypeVar, overload
 
-from .._sync import Lock, RLock
+from .._sync.lock import Lock, RLock
 
 T = TypeVar("T")
 Locked = Literal[True] | Lock | RLock | synchronize.Lock | synchronize.RLock

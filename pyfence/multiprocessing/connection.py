@@ -5,7 +5,8 @@ from multiprocessing import connection as _standard
 from multiprocessing.connection import Client, Listener, answer_challenge, deliver_challenge
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .._channels import Connection, Pipe, Queue
+from .._channels.connection import Connection, Pipe
+from .._channels.queue import Queue
 from .queues import _Side
 
 __all__ = [

@@ -8,8 +8,9 @@ from queue import Empty, Full
 from types import GenericAlias, SimpleNamespace
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from .. import _channels, _sync
 from .._atomics.atomic import AtomicI64
+from .._channels import queue as _queue
+from .._channels.connection import Connection, Pipe
 from .._channels.end import AGAIN, LONG_COPY, TIMEOUT, End, Step, lenient, try_send
 from .._channels.messages import Spans, flat
 from .._channels.opening import SENDS
@@ -17,6 +18,8 @@ from .._channels.pickling import dumps
 from .._channels.shared_arrays import Carrying
 from .._core.backend import lib
 from .._core.timeout import seconds_of
+from .._sync.condition import Condition
+from .._sync.lock import Lock
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -52,7 +55,7 @@ class _Side(NamedTuple):
         """The other side must go on working, and they are one handle."""
 
 
-class Queue(_channels.Queue[T]):
+class Queue(_queue.Queue[T]):
     """pyfence.Queue, with the arguments of multiprocessing.queues.Queue."""
 
     def __init__(self, maxsize: Integer = 0, *, ctx: object = None) -> None:
@@ -84,7 +87,7 @@ class JoinableQueue(Queue[T]):
     def __init__(self, maxsize: Integer = 0, *, ctx: object = None) -> None:
         super().__init__(maxsize)
         self._unfinished = AtomicI64.shared(0)
-        self._finished = _sync.Condition(_sync.Lock(poison=False))  # it guards no data
+        self._finished = Condition(Lock(poison=False))  # it guards no data
 
     def __getstate__(self) -> Any:
         return super().__getstate__(), self._unfinished, self._finished
@@ -166,7 +169,7 @@ class _Discarding(NamedTuple):
     """The reader of a pool's tasks once that is being terminated. Workers still read too, so a
     message that poll() has only seen might be gone before recv()."""
 
-    reader: _channels.Connection
+    reader: Connection
 
     def poll(self) -> bool:
         try:
@@ -186,7 +189,7 @@ class SimpleQueue(Generic[T]):
     # saw a worker's exit before its last result would take that for a crash.
 
     def __init__(self, *, ctx: object = None) -> None:
-        self._reader, self._writer = _channels.Pipe(duplex=False)
+        self._reader, self._writer = Pipe(duplex=False)
 
     def __class_getitem__(cls, item: object) -> GenericAlias:
         return GenericAlias(cls, item)

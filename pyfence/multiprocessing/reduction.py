@@ -4,7 +4,7 @@ from multiprocessing import reduction as _standard
 from multiprocessing.reduction import DupFd, ForkingPickler, dump, recvfds, register, sendfds
 from typing import TYPE_CHECKING, Any
 
-from .._channels import Connection
+from .._channels.connection import Connection
 
 __all__ = [
     "DupFd",

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .. import _sync
 from .._core.backend import accelerate, lib
+from .._sync import barrier, condition, event, semaphore
+from .._sync import lock as locks
 
 if TYPE_CHECKING:
     from .._core.types import Integer
@@ -39,37 +40,37 @@ class _SemLock:
         return int(self._look(False).depth)
 
 
-class Lock(_sync.Lock, _SemLock):
+class Lock(locks.Lock, _SemLock):
     def __init__(self, *, ctx: object = None) -> None:
         super().__init__()
 
 
-class RLock(_sync.RLock, _SemLock):
+class RLock(locks.RLock, _SemLock):
     def __init__(self, *, ctx: object = None) -> None:
         super().__init__()
 
 
-class Semaphore(_sync.Semaphore, _SemLock):
+class Semaphore(semaphore.Semaphore, _SemLock):
     def __init__(self, value: Integer = 1, *, ctx: object = None) -> None:
         super().__init__(value)
 
 
-class BoundedSemaphore(_sync.BoundedSemaphore, Semaphore):
+class BoundedSemaphore(semaphore.BoundedSemaphore, Semaphore):
     def __init__(self, value: Integer = 1, *, ctx: object = None) -> None:
         super().__init__(value)
 
 
-class Event(_sync.Event):
+class Event(event.Event):
     def __init__(self, *, ctx: object = None) -> None:
         super().__init__()
 
 
-class Condition(_sync.Condition):
-    def __init__(self, lock: _sync.Lock | _sync.RLock | None = None, *, ctx: object = None) -> None:
+class Condition(condition.Condition):
+    def __init__(self, lock: locks.Lock | locks.RLock | None = None, *, ctx: object = None) -> None:
         super().__init__(lock)
 
 
-class Barrier(_sync.Barrier):
+class Barrier(barrier.Barrier):
     def __init__(
         self,
         parties: Integer,

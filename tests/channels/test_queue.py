@@ -213,6 +213,7 @@ def test_the_room_of_a_producer_that_was_killed_while_copying_is_free_at_once():
                 return
 
 
+@pytest.mark.one_backend
 def test_any_number_of_handles_may_put_and_they_share_their_descriptors():
     def produce():
         resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
