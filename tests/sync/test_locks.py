@@ -173,18 +173,19 @@ def test_without_poison_a_dead_holder_has_released_it(kind):
 
 
 def test_a_holder_is_dead_though_its_child_lives():
-    lock, orphan = pf.Lock(), pf.AtomicU64.shared()
+    lock = pf.Lock()
 
     def fork_and_die():
         lock.acquire()
-        if not (pid := os.fork()):
+        if not os.fork():
             os.closerange(0, 3)
-            time.sleep(PATIENCE)
+            os.close(needed)
+            os.read(dismissed, 1)
+            pf.lib._pyfence_process_release_names()  # the system may close `alive` first
             os._exit(0)
-        orphan.store(pid)
         die()
 
-    ended, alive = os.pipe()
+    (ended, alive), (dismissed, needed) = os.pipe(), os.pipe()
     if not (holder := os.fork()):
         fork_and_die()
     os.close(alive)
@@ -193,7 +194,8 @@ def test_a_holder_is_dead_though_its_child_lives():
         with pytest.raises(pf.OwnerDied):
             lock.acquire(timeout=10)
     finally:
-        os.kill(orphan.load(), signal.SIGKILL)
+        os.close(needed)
+        os.close(dismissed)
         os.read(ended, 1)  # so that it is not the last to hold the lock's file
         os.close(ended)
 
