@@ -9,7 +9,9 @@ enum {
     STARVING_NS = 50000000,
     GRACE_NS = 20000000,
     NAP_NS = 50000,
-    BACK_OFF_NS = 1500
+    WAKE_UPS_BEFORE_NAPS = 2,
+    BACK_OFF_NS = 1500,
+    LONGEST_SPIN_NS = 100000
 };
 
 /* The crowd in which a wait last slept. */
@@ -146,21 +148,29 @@ static int last_attempt(waiter *it)
     return status;
 }
 
+static int spin(waiter *it, int64_t left)
+{
+    pyfence_timer timer;
+
+    if (it->wait->operation != PYFENCE_WAIT_PERMIT) {
+        /* Each look takes the cache line from a holder that may want it again at once. */
+        pyfence_spin_for(BACK_OFF_NS);
+        /* A holder gives no answer, so a long spin would not get two sleepers back to spinning. */
+        left = pyfence_shorter(left, LONGEST_SPIN_NS);
+    }
+    timer = pyfence_timer_of(left);
+    return pyfence_spin_until(attempt, it, &timer);
+}
+
 static int wait_for_a_while(waiter *it)
 {
     pyfence_sync_wait *wait = it->wait;
     int64_t start = pyfence_os_now(), now = start, left = pyfence_step_time_left(wait, now);
-    bool woken = false, idle = false;
-    int status = PYFENCE_TIMEOUT;
+    bool idle = false;
+    int wake_ups = 0, status = PYFENCE_TIMEOUT;
 
-    if (wait->since == now && left > 0) {
-        pyfence_timer timer = pyfence_timer_of(left);
-
-        /* Each look takes the cache line from a holder that may want it again at once. */
-        if (wait->operation != PYFENCE_WAIT_PERMIT)
-            pyfence_spin_for(BACK_OFF_NS);
-        status = pyfence_spin_until(attempt, it, &timer);
-    }
+    if (wait->since == now && left > 0)
+        status = spin(it, left);
     while (status == PYFENCE_TIMEOUT) {
         if ((left = pyfence_step_time_left(wait, now = pyfence_os_now())) <= 0)
             return last_attempt(it);
@@ -170,10 +180,12 @@ static int wait_for_a_while(waiter *it)
             return PYFENCE_AGAIN;
         else if (!it->deferred && claim_turn(it, now))
             idle = !sleep_in(it, FIRST, left);
-        else if (it->deferred || (woken && pyfence_gate_open(it->sync)))
+        else if (it->deferred || (wake_ups >= WAKE_UPS_BEFORE_NAPS && pyfence_gate_open(it->sync)))
             pyfence_os_nap(pyfence_shorter(left, NAP_NS));
+        else if ((idle = !sleep_in(it, WITH_THE_OTHERS, left)))
+            wake_ups = 0;
         else
-            idle = !(woken = sleep_in(it, WITH_THE_OTHERS, left));
+            wake_ups++;
         status = attempt(it);
     }
     return status;

@@ -1,8 +1,9 @@
 /* Waiting for a lock or a permit.
  *
  * Whoever finds it free takes it, though others wait: handing it over in order would cost a context
- * switch each time. A release wakes one sleeper. If that one comes too late, it polls at intervals
- * and is not woken again, so a busy holder makes few system calls.
+ * switch each time. A release wakes one sleeper. If that one comes too late twice, the holder is a
+ * busy one. It then polls at intervals and is not woken again, so the holder makes few system
+ * calls.
  *
  * A waiter that has waited for a millisecond claims the turn, the oldest first, and then nobody
  * else may take until it has. Turns are a millisecond apart, unless somebody has waited for long. A
