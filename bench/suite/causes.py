@@ -40,9 +40,14 @@ CAUSES = {
     ("latest/*-6MB",): (
         "Each is one copy. pyzmq's own threads move the value before a read is timed."
     ),
+    ("locks/with",): (
+        "On cffi, each of the two calls is counted, so that `close()` in another thread can wait "
+        "for it. That costs as much as the rest. `multiprocessing` has no `close()` for a lock."
+    ),
     ("pool/executor-*",): (
-        "`ProcessPoolExecutor` sends its tasks through a standard pipe, whatever its context. With "
-        "one task at a time, the loss is in the workers' lock on it, held across long waits."
+        "`ProcessPoolExecutor` sends its tasks through a standard pipe, whatever its context, and "
+        "most of its time is in its own threads. It waits for results on a descriptor, so they "
+        "cost system calls with pyfence too, and on cffi several calls from Python besides."
     ),
     ("cpu/idle", "workers/idle"): (
         "A sleeping wait wakes every 50 ms, to serve Ctrl-C and `close()` and to look for dead "

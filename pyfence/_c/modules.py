@@ -20,12 +20,13 @@ GENERATED = Path("build/generated")
 PROTOTYPE = re.compile(r"^(?!static|typedef)[a-z][\w *]*?\b(pyfence_\w+)\([^{};]*\);", re.MULTILINE)
 
 # cffi lets go of the GIL and keeps errno around each call. That costs more than these take, and far
-# more if another thread wants the GIL. None of them waits, and only the second kind sets errno.
+# more if another thread wants the GIL. Only the second kind sets errno, or waits: as in the fast
+# paths, briefly and for another call in C, which needs no GIL to end.
 BRIEF = (
     r"\w*mb|(?:acquire|release|seq_cst)_fence|swap_[ui]\d+|gate_(?:try_\w+|free_count)|"
     r"atomic_\w+_(?:load|store|exchange|fetch_\w+)"
 )
-BRIEF_WITH_ERRNO = r"channel_try_(?:send|recv|peek)"
+BRIEF_WITH_ERRNO = r"channel_(?:try_send|try_recv|try_peek|fileno)"
 
 
 class Module(NamedTuple):
