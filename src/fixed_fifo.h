@@ -8,7 +8,8 @@
  *
  * One put and one get may run at the same time, through one handle or two. Two of a kind may not.
  * A handle remembers where its roles stand. So between records a role may move to any handle, in
- * any process, that has not had that role since create or attach.
+ * any process, that has not had that role since create or attach. To take a role back, attach
+ * again: the old handle would repeat or overwrite records, and report nothing.
  *
  * Any call may return PYFENCE_CORRUPT; none touches anything outside the FIFO's memory.
  */
@@ -54,7 +55,8 @@ typedef struct pyfence_window_ {
 } pyfence_window_;
 
 /* A handle, local to its process. It owns nothing, so it needs no closing. Its fields are private,
- * and spaced so that the two roles share no cache line that either writes. */
+ * and spaced so that the two roles share no cache line that either writes. Programs inline their
+ * use, so those that put and get touch, and the slow paths, are part of the library's ABI. */
 typedef struct pyfence_fixed_fifo {
     pyfence_fixed_header_ *shared;
     uint64_t record_size, capacity;

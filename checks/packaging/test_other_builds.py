@@ -13,6 +13,18 @@ pytestmark = pytest.mark.timeout(600)
 
 EXAMPLES = ROOT / "examples"
 CMAKE = wheels.TOOLS / "cmake"
+# It takes each slow path of the inline calls, which a shared library must therefore export.
+INLINE_FIFO = """
+#include <pyfence/fixed_fifo.h>
+static uint64_t memory[1024], sent[512] = {42}, got[512];
+int main(void)
+{
+    pyfence_fixed_fifo fifo;
+    return pyfence_fixed_fifo_create(&fifo, memory, sizeof memory, sizeof sent, 0) ||
+           pyfence_fixed_fifo_put(&fifo, sent, sizeof sent, 0) ||
+           pyfence_fixed_fifo_get(&fifo, got, sizeof got, 0) || got[0] != 42;
+}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -86,3 +98,6 @@ def test_cmake_find_package_and_pkg_config_after_a_move(python, shared, build_ty
     assert f"pyfence {pkg_config('--modversion')}" == python("-m", "pyfence", "--version")
     flags = f"{pkg_config('--cflags', '--libs')} -Wl,-rpath,{prefix}/lib"
     assert_c_feeds_python(python, flags, tmp_path)
+    (tmp_path / "inline.c").write_text(INLINE_FIFO)
+    run("cc", *STRICT, tmp_path / "inline.c", *shlex.split(flags), "-o", tmp_path / "inline")
+    run(tmp_path / "inline")

@@ -161,8 +161,7 @@ int pyfence_fixed_fifo_open_window_(pyfence_fixed_fifo *fifo, pyfence_window_ *w
     count = s.found < s.capacity - index ? s.found : s.capacity - index;
     window->streaming = s.found > 1;
     window->ahead = 0;
-    /* A long window leaves its last slots to the next, so that it prefetches only the role's own.
-     */
+    /* A long window leaves its last slots to the next, so as to prefetch only the role's own. */
     if (count > 1 && count * size > 2 * PREFETCH_DISTANCE) {
         count -= (PREFETCH_DISTANCE + size - 1) / size;
         window->ahead = PREFETCH_DISTANCE;

@@ -81,6 +81,17 @@ def test_it_behaves_as_a_bounded_deque_while_the_roles_move(size, capacity, firs
     assert ring.buffer.endswith(GUARD)
 
 
+def test_a_handle_that_attaches_again_takes_its_roles_back():
+    ring = Ring(1, 8)
+    ring.consumer = first = ring.producer
+    assert [ring.put(b"a"), ring.put(b"b"), ring.get()] == [OK, OK, b"a"]
+    ring.producer = ring.consumer = ring.attached()
+    assert [ring.put(b"c"), ring.get()] == [OK, b"b"]
+    ring.producer = ring.consumer = first
+    assert lib.pyfence_fixed_fifo_attach(first, ring.memory, ring.nbytes) == OK
+    assert [ring.put(b"d"), ring.get(), ring.get(), ring.get()] == [OK, b"c", b"d", TIMEOUT]
+
+
 def test_the_layout_is_as_documented():
     ring = Ring(3, 2, lib.PYFENCE_POLL)
     assert [ring.put(b"one"), ring.put(b"two"), ring.get(), ring.put(b"six")] == [0, 0, b"one", 0]
