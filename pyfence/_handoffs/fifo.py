@@ -246,9 +246,9 @@ class Fifo(Layout, Lender):
         try:
             deadline = Deadline(timeout)
             with Rows(array, "array", progress) as rows:
-                self._check_size(rows.size)
                 self._leased()
                 while progress.done < progress.count:
+                    self._check_size(rows.size)
                     if status := self._call(lib._pyfence_rows_put, progress):
                         self._await_room(status, rows.size, rows.has_gaps, deadline)
         except BaseException as error:

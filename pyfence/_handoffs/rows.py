@@ -62,6 +62,10 @@ class Rows:
 
 
 def _overlaps_itself(itemsize: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
-    """Whether the items have more bytes than the memory that they span."""
-    span = itemsize + sum((n - 1) * abs(step) for n, step in zip(shape, strides, strict=True))
-    return itemsize * prod(shape) > span
+    """Whether the items along the axes of the shortest steps have more bytes than they span."""
+    nbytes = span = itemsize
+    for step, length in sorted(zip(map(abs, strides), shape, strict=True)):
+        nbytes, span = nbytes * length, span + (length - 1) * step
+        if nbytes > span:
+            return True
+    return False

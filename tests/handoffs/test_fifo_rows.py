@@ -144,8 +144,14 @@ def test_out_must_be_writable_and_not_overlap_itself():
     fifo.put(b"m")
     with pytest.raises(TypeError, match="read-only"):
         fifo.get_rows(b"x")
-    with pytest.raises(ValueError, match="overlap"):
-        fifo.get_rows(np.lib.stride_tricks.as_strided(np.zeros(1, "u1"), (3,), (0,)))
+    for shape, strides in [
+        ((3,), (0,)),
+        ((2, 2, 2), (50, 1, 1)),  # within each row
+        ((2, 2), (0, 50)),  # between rows
+        ((2, 2, 2), (1, 50, 1)),
+    ]:
+        with pytest.raises(ValueError, match="overlap"):
+            fifo.get_rows(np.lib.stride_tricks.as_strided(np.zeros(99, "u1"), shape, strides))
     assert fifo.get() == b"m"
 
 
@@ -154,6 +160,7 @@ def test_too_long_a_row_is_refused_before_any_is_sent():
     with pytest.raises(pf.MessageTooLarge) as caught:
         fifo.put_rows(np.zeros((2, 65), "u1"))
     assert (caught.value.sent, fifo.try_get()) == (0, None)
+    assert fifo.put_rows(np.zeros((0, 65), "u1")) == 0
 
 
 @pytest.mark.parametrize("step", [1, 2])
