@@ -52,7 +52,8 @@ def programs(tmp_path_factory):
         gcc(*LINKING, sites.SCENARIOS / f"{name}.c", *objects, "-o", build / name)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        sources = [*sites.library_in(src), src / "_c/guarded_fifo.c", HERE / "scenario.c"]
+        bindings = [src / "_c/guarded_fifo.c", src / "_c/fifo_rows.c"]
+        sources = [*sites.library_in(src), *bindings, HERE / "scenario.c"]
         objects = list(pool.map(compile_, sources))
         list(pool.map(link, SCENARIOS))
     return build

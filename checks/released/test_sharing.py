@@ -51,6 +51,18 @@ def test_a_segment_and_what_lies_in_it(old, creator, opening, name):
         side("segment.close()")
 
 
+def test_rows_are_ordinary_messages_to_the_released_build(old):
+    data = bytes(range(240))
+    with pf.Segment.create(None, 4096) as segment, pf.Fifo.create(segment.buf) as fifo:
+        old("segment = pf.Segment.attach(name)", name=segment.name)
+        old("fifo = pf.Fifo.attach(segment.buf)")
+        for _ in range(30):  # several laps
+            out = bytearray(len(data))
+            assert fifo.put_rows(memoryview(data).cast("B", (20, 12))) == 20
+            assert old("fifo.put_many(fifo.get_many(99))") == 20
+            assert (fifo.get_rows(memoryview(out).cast("B", (20, 12))), out) == (20, data)
+
+
 def test_sizes_are_unchanged(old):
     structs = "[name for name in pf.ffi.list_types()[0] if name in wanted]"
     wanted = {"pyfence_fifo", "pyfence_signal", "pyfence_mbarrier"}

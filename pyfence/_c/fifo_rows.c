@@ -5,9 +5,8 @@
 #include "wait/sleep.h"
 
 enum {
-    RUN_BYTES = 1 << 15, /* for one wake-up, so that a sleeping consumer starts early */
-    STEP_BYTES = 1 << 20,
-    PREFETCH_DISTANCE = 4096 /* a row takes nanoseconds, and a line from another core far longer */
+    RUN_BYTES = 8192, /* they stand on the stack, and a thread's may have only 32 KiB */
+    STEP_BYTES = 1 << 20
 };
 
 static char *row_at(const pyfence_rows *rows, uint64_t number)
@@ -32,33 +31,45 @@ bool pyfence_rows_are_packed(const pyfence_rows *rows)
     return !pyfence_view_measure(&rows->first, &row) && is_packed(&row);
 }
 
+static uint64_t header_of(uint64_t size)
+{
+    return size << 8 | PYFENCE_RECORD_MESSAGE;
+}
+
 /* After a put, which has checked the FIFO and found out how far the consumer is: the further rows
- * that fit before the consumer and the ring's end need no checks of their own. */
-static void put_run(pyfence_fifo *fifo, pyfence_rows *rows, uint64_t size, uint64_t most)
+ * that fit before the consumer and the ring's end need no checks of their own. False if fewer than
+ * two do.
+ *
+ * Their records are framed on the stack and go into the ring as one block. The consumer's core has
+ * those cache lines, and a long copy can overwrite whole lines without fetching them first.
+ */
+static bool put_run(pyfence_fifo *fifo, pyfence_rows *rows, uint64_t size, uint64_t most)
 {
     pyfence_ring ring = pyfence_fifo_ring(fifo);
     uint64_t *write = &fifo->shared->write, position = pyfence_word(write);
     uint64_t span = pyfence_ring_span(size), vacant = ring.lap - (position - fifo->released), room;
     uintptr_t row = (uintptr_t)row_at(rows, rows->done), stride = (uintptr_t)rows->stride;
-    uint64_t count;
+    uint64_t run[RUN_BYTES / 8], *record = run, count;
 
     if (!pyfence_ring_holds(ring, position) || !pyfence_ring_within(ring, fifo->released, position))
-        return;
+        return false;
     room = least(least(vacant, RUN_BYTES), ring.capacity - pyfence_ring_offset(ring, position));
-    count = room < 8 ? 0 : least(most, (room - 8) / span);
-    for (uint64_t i = 0; i < count; i++, row += stride, vacant -= span) {
-        unsigned char *payload = pyfence_ring_payload(ring, position);
-
-        if (vacant > PREFETCH_DISTANCE + 256) {
-            pyfence_prefetch_write((uintptr_t)payload + PREFETCH_DISTANCE);
-            pyfence_prefetch_write((uintptr_t)payload + PREFETCH_DISTANCE + 64);
-        }
-        pyfence_copy(payload, (const void *)row, size);
-        position = pyfence_ring_publish(ring, position, position, PYFENCE_RECORD_MESSAGE, size);
-        pyfence_word_set(write, position);
+    if (room < 8 || (count = least(most, (room - 8) / span)) < 2)
+        return false;
+    for (uint64_t i = 0; i < count; i++, row += stride, record += span / 8) {
+        record[span / 8 - 1] = 0; /* or the padding would show the stack to the peer */
+        record[0] = header_of(size);
+        pyfence_copy(record + 1, (const void *)row, size);
     }
+    *record = 0;
+    pyfence_copy(pyfence_ring_payload(ring, position), run + 1, count * span);
+    /* Publishes them all, since a reader comes to the others only through the first. Pairs with the
+     * acquire in pyfence_ring_header(). */
+    pyfence_atomic_u64_store(pyfence_ring_word(ring, position), run[0], PYFENCE_RELEASE);
+    pyfence_word_set(write, position + count * span);
     rows->done += count;
     pyfence_wake(fifo->readable);
+    return true;
 }
 
 static int put_packed(pyfence_fifo *fifo, pyfence_rows *rows, uint64_t size, uint64_t end)
@@ -67,8 +78,8 @@ static int put_packed(pyfence_fifo *fifo, pyfence_rows *rows, uint64_t size, uin
 
     while (rows->done < end &&
            (status = pyfence_fifo_put(fifo, row_at(rows, rows->done), size, 0)) == PYFENCE_OK)
-        if (++rows->done < end)
-            put_run(fifo, rows, size, end - rows->done);
+        for (rows->done++; rows->done < end && put_run(fifo, rows, size, end - rows->done);) {
+        }
     return status;
 }
 
@@ -117,7 +128,7 @@ int pyfence_rows_put(pyfence_guarded *guarded, pyfence_rows *rows)
  * next one is does not depend on what is read, so the processor fetches many at once. */
 static uint64_t fill_run(pyfence_ring ring, uint64_t position, pyfence_rows *rows, uint64_t size)
 {
-    uint64_t span = pyfence_ring_span(size), header = size << 8 | PYFENCE_RECORD_MESSAGE;
+    uint64_t span = pyfence_ring_span(size), header = header_of(size);
     uint64_t room = ring.capacity - pyfence_ring_offset(ring, position) - 8;
     uint64_t most = least(rows->count - rows->done, room / span), count = 0;
     uintptr_t row = (uintptr_t)row_at(rows, rows->done), stride = (uintptr_t)rows->stride;

@@ -108,6 +108,17 @@ def test_a_small_ring_gives_every_row_that_is_there_in_order(width, steps):
             del waiting[:count]
 
 
+@pytest.mark.parametrize("width", [0, 1, 9, 64, 100, 2715, 4080, 4081])
+def test_rows_leave_in_the_ring_what_single_puts_do(width):
+    rows = np.random.default_rng(width).integers(1, 256, (40_000 // (width + 16), width), "u1")
+    memories = bytearray(1 << 16), bytearray(1 << 16)
+    with pf.Fifo.create(memories[0]) as by_rows, pf.Fifo.create(memories[1]) as singly:
+        by_rows.put_rows(rows)
+        for row in rows:
+            singly.put(row)
+    assert memories[0] == memories[1]
+
+
 @given(st.lists(st.tuples(st.integers(0, 127), st.sampled_from(GARBAGE)), min_size=1, max_size=6))
 def test_garbage_in_the_fifo_reaches_nothing_outside_it_or_the_rows(writes):
     memory, out = np.zeros(256, np.uint64), np.zeros((60, 1), np.uint64)
