@@ -2,6 +2,7 @@
 
 import re
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,16 @@ def test_example_runs_without_a_warning(code):
     if "import numba" in code:
         pytest.skip("checks/libraries runs it")
     assert python(code).stderr == ""
+
+
+@pytest.mark.one_backend
+def test_the_mpi_page_quotes_the_example_that_ci_runs():
+    page = (ROOT / "docs/mpi.md").read_text(encoding="utf-8")
+    example = (ROOT / "examples/mpi_allreduce.py").read_text(encoding="utf-8")
+    blocks = re.findall(r"(?ms)^```py\n(.*?)^```", page)
+    excerpts = [excerpt for block in blocks for excerpt in block.split("...\n")]
+    assert excerpts
+    assert [text for text in excerpts if textwrap.indent(text, "    ") not in example] == []
 
 
 def prose(page):
