@@ -18,7 +18,7 @@ static void recognise_an_array(void)
 {
     PyObject array = {.ob_type = &ndarray};
 
-    REQUIRE(is_numpy(&array));
+    REQUIRE(is_numpy(&array, ARRAY_OR_SCALAR));
 }
 
 void scenarios(void)
