@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 from weakref import WeakSet, WeakValueDictionary
 
-from .._core.backend import accelerate, ffi, lib
+from .._core.backend import NAME, RECHECK_NS, accelerate, ffi, lib
 from .._core.errors import LayoutError, MessageTooLarge
 from .._core.forward import define
 from .._core.handle import Lease
@@ -31,7 +31,9 @@ _PIN = ffi.typeof("pyfence_pin *")
 _SHORT_BATCH = ffi.typeof("pyfence_short_batch *")
 _put_one, _copy_short = lib._pyfence_guarded_put_one, lib._pyfence_guarded_copy_short
 _consume_short = lib._pyfence_guarded_consume_short
-_FIRST_WAIT_NS = 1_000_000  # inside the call that copies, as each call lets go of the GIL
+# get() first waits inside the call that copies, as each call lets go of the GIL. A shorter wait
+# would cost a slow stream a second wake-up for each message. A fast path has waited already.
+_FIRST_WAIT_NS = 0 if NAME == "direct" else RECHECK_NS
 # A wait behind the caller's own pins allows for another thread or task to drop them.
 _HANDED_ON_S, _PIN_RECHECK_NS = 1.0, 20_000_000
 _PINNED = (
@@ -357,9 +359,11 @@ class Fifo(Layout, Lender):
 
         Raises TimeoutError, or EOFError once the Fifo is shut down and drained.
         """
-        deadline = None if timeout is None else Deadline(timeout)
-        patient = deadline is None or deadline.seconds * 1e9 > _FIRST_WAIT_NS
-        message = self._take_short(_FIRST_WAIT_NS if patient else 0)
+        deadline, first_ns = None, _FIRST_WAIT_NS
+        if timeout is not None:  # most of it is for _receive(), which sees to the caller's pins
+            deadline = Deadline(timeout)
+            first_ns = min(first_ns, int(deadline.seconds * 1e9 / 16))
+        message = self._take_short(first_ns)
         return self._receive(1, deadline or Deadline(None))[0] if message is None else message
 
     def try_get(self) -> bytes | None:
