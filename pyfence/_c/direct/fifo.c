@@ -312,6 +312,9 @@ PYFENCE_HOT bool expect_answer(Handle *handle)
     uint64_t *streak;
     bool converses;
 
+#ifdef Py_GIL_DISABLED
+    return false; /* each try would take the handle's cache line from a thread that sends */
+#endif
     if (!enter(handle))
         return false;
     streak = &((pyfence_guarded *)handle->state)->fifo.streak;
