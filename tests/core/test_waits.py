@@ -256,6 +256,11 @@ counts_sleeps = pytest.mark.skipif(sys.platform != "linux", reason="it counts fu
 
 
 @counts_sleeps
+def test_a_message_that_comes_after_5_ms_costs_one_wake_up():
+    assert int(python(SLEEPS, "fifo").stdout) <= 1
+
+
+@counts_sleeps
 def test_a_waiter_that_is_woken_too_late_once_does_not_poll_a_lock():
     assert int(python(SLEEPS, "lock").stdout) <= 3
 
