@@ -34,6 +34,14 @@ CAUSES = {
     ("barrier/python-*",): (
         "With more parties than cores, most of the time is yields and context switches, for both."
     ),
+    ("bulk/add-at-256-short",): (
+        "`np.add.at` is not atomic. Combining the updates leaves one atomic instruction for each "
+        "bin, and with so few updates those are most of the time."
+    ),
+    ("queue/instances",): (
+        "Nearly all the time is `pickle`'s, for both. pyfence also applies `multiprocessing`'s "
+        "reducers and looks for arrays, where the peer is given a plain `pickle.dumps`."
+    ),
     ("pipe/used-once",): (
         "A pipe of pyfence has a file to create, map and lock. Keep one for many messages."
     ),
