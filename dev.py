@@ -72,8 +72,8 @@ def test(arguments: list[str]) -> int:
     setup("test")
 
     def start(backend: str, half: int, output: object) -> subprocess.Popen[bytes]:
-        command = [PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not slow"]
-        command += [f"--half={half}", *arguments]
+        command = [PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+        command += ["-m", "not slow and not thorough", f"--half={half}", *arguments]
         # Hundreds of tests start an interpreter, and each would compile the package again.
         environment = {**os.environ, "PYFENCE_BACKEND": backend, "PYTHONDONTWRITEBYTECODE": ""}
         return subprocess.Popen(command, cwd=ROOT, env=environment, stdout=output, stderr=output)

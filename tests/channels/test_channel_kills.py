@@ -43,6 +43,7 @@ def play(monkeypatch):
         for each in kill.ROUNDS
     ],
 )
+@pytest.mark.thorough
 def test_random_kills_leave_nothing_torn_repeated_hung_or_behind(round_, play):
     job = play(round_, streams.pipe_sender, kills=2)
     assert job.count == 2

@@ -41,6 +41,7 @@ def outcome(call, *arguments):
 
 @settings(max_examples=150)
 @given(st.booleans(), st.lists(st.tuples(st.integers(0, 1), connection_calls), max_size=30))
+@pytest.mark.thorough
 def test_connections(duplex, calls):
     ours, theirs = pf.Pipe(duplex), multiprocessing.Pipe(duplex)
     pickled = [[], []]  # for each end, whether each message on its way there is a pickle

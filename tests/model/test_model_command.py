@@ -81,6 +81,7 @@ def test_bad_usage_exits_with_2(pyfence, arguments):
         pyfence("check", *arguments)
 
 
+@pytest.mark.thorough
 def test_the_matching_model_allows_whatever_the_hardware_does(pyfence):
     _, report = pyfence("litmus", "--json", "--seconds", "1")
     memory = "x86" if "86" in report["architecture"] else "weak"

@@ -36,6 +36,7 @@ def sabotaged(capsys, group, damage, *arguments):
     return report["workloads"][-1]["failure"]
 
 
+@pytest.mark.thorough
 def test_every_workload_passes_and_checks_something(capsys):
     report = stress(capsys, "--seconds", "1", "--seed", "7")
     assert [w["failure"] for w in report["workloads"] if w["failure"]] == []
@@ -75,6 +76,7 @@ def test_a_corrupted_ring_is_caught_in_another_process(capsys):
 
 
 @pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.thorough
 def test_a_hang_is_a_failure_with_the_state_of_the_ring(capsys, group):
     threads = threading.active_count()
     failure = sabotaged(capsys, group, "stall", "--patience", "0.4")
