@@ -3,6 +3,7 @@
 import multiprocessing
 import queue
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import PATIENCE
