@@ -1,6 +1,7 @@
 """Ways to run a piece of a test in another thread, process or interpreter."""
 
 import contextlib
+import itertools
 import multiprocessing
 import os
 import subprocess
@@ -52,6 +53,18 @@ def forked(function, *arguments):
     finally:
         child.kill()
         child.join()
+
+
+def interrupt_after(lines):
+    """A trace function that raises KeyboardInterrupt once so many lines have run."""
+    countdown = itertools.count(lines, -1)
+
+    def trace(frame, event, _):
+        if event == "line" and next(countdown) == 0:
+            raise KeyboardInterrupt
+        return trace
+
+    return trace
 
 
 def python(code, *arguments, check=True, **environment):

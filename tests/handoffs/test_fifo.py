@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import PATIENCE, forked, in_thread, needs_fork
+from support import PATIENCE, forked, in_thread, interrupt_after, needs_fork
 
 import pyfence as pf
 
@@ -422,14 +422,7 @@ def test_an_interrupt_at_any_line_of_get_many_but_the_last_loses_nothing():
     fifo.put_many(messages)
     outcomes = []
     for lines in itertools.count():
-        countdown = itertools.count(lines, -1)
-
-        def interrupt(frame, event, _, countdown=countdown):
-            if event == "line" and next(countdown) == 0:
-                raise KeyboardInterrupt
-            return interrupt
-
-        sys.settrace(interrupt)
+        sys.settrace(interrupt_after(lines))
         try:
             outcomes.append(fifo.get_many(np.int64(999), 0))  # numpy's type takes the Python path
             break

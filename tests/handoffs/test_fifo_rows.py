@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from support import PATIENCE, forked, in_thread, needs_fork
+from support import PATIENCE, forked, in_thread, interrupt_after, needs_fork
 
 import pyfence as pf
 
@@ -244,15 +244,8 @@ def test_an_interrupt_at_any_line_of_get_rows_but_the_last_loses_nothing():
     fifo, rows, left = pf.Fifo(), numbered(3), []
     out = np.zeros((3, 8), np.uint64, order="F")  # which takes the Python path
     for lines in itertools.count():
-        countdown = itertools.count(lines, -1)
-
-        def interrupt(frame, event, _, countdown=countdown):
-            if event == "line" and next(countdown) == 0:
-                raise KeyboardInterrupt
-            return interrupt
-
         fifo.put_rows(rows)
-        sys.settrace(interrupt)
+        sys.settrace(interrupt_after(lines))
         try:
             assert fifo.get_rows(out) == 3
             break
